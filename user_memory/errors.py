@@ -1,0 +1,47 @@
+"""Every error that the library raises. A message names the cause and the next step."""
+
+
+class UserMemoryError(Exception):
+    """The base of all our errors."""
+
+
+class ConfigError(UserMemoryError, ValueError):
+    """A setting is wrong or missing."""
+
+
+class InvalidInputError(UserMemoryError, ValueError):
+    """An argument cannot be used as given."""
+
+
+class LimitError(UserMemoryError, ValueError):
+    """Input is past a stated limit."""
+
+
+class NotFoundError(UserMemoryError, LookupError):
+    """An id names nothing, or more than one thing."""
+
+
+class StorageError(UserMemoryError):
+    """The store could not be read or written."""
+
+
+class DamagedStoreError(StorageError):
+    """A stored file does not parse. It is left as it is."""
+
+
+class TransferError(UserMemoryError):
+    """A file cannot be imported or exported."""
+
+
+class ProviderError(UserMemoryError):
+    """A model provider or another service failed, or its reply is unusable."""
+
+
+class MissingExtraError(ConfigError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, extra: str) -> None:
+        super().__init__(
+            f"This needs the '{extra}' extra. In a clone of user-memory, run: "
+            f"pip install '.[{extra}]'"
+        )

@@ -1,0 +1,114 @@
+"""The contract that every store keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from user_memory.records import Json, Message
+from user_memory.storage.ledger import Ledger
+
+
+class Cache(ABC):
+    """One user's derived data, as named blobs. Losing any of it loses nothing.
+
+    Names are lower-case letters, digits, dots and hyphens. A blob is replaced whole. A cache that
+    cannot be written ignores `put`, so that a read-only store can still be searched.
+    """
+
+    @abstractmethod
+    def names(self) -> list[str]: ...
+
+    @abstractmethod
+    def get(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def put(self, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+
+class MemoryStore(ABC):
+    """Keeps a ledger, a history and a cache for each user. Safe across threads.
+
+    A read creates nothing, and a write is durable when it returns. Failures are `StorageError`s.
+    """
+
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """Where the data is, for people. Never a password."""
+
+    @abstractmethod
+    def users(self) -> list[str]:
+        """Everyone with a ledger or a history, sorted."""
+
+    @abstractmethod
+    def read(self, user_id: str) -> Ledger | None:
+        """The last committed ledger, which the caller must not change.
+
+        Return the same object while nothing has changed: callers cache by its identity.
+        """
+
+    @abstractmethod
+    def transaction(self, blank: Ledger) -> AbstractContextManager[Ledger]:
+        """Shut out the user's other writers and give a fresh copy of the ledger, else of `blank`.
+
+        All of its changes commit when the block ends, and none if it raises. An unchanged ledger
+        writes nothing.
+        """
+
+    @abstractmethod
+    def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
+        """Add to the history and return the messages with their `seq`, which counts up from 1."""
+
+    @abstractmethod
+    def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
+        """Lazily, in order, all with a higher `seq`, whether `visible` or not."""
+
+    @abstractmethod
+    def last_seq(self, user_id: str) -> int:
+        """The `seq` of the last message, or 0, at a cost that does not grow with the history."""
+
+    @abstractmethod
+    def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
+        """Put each in the place of the message with its `seq`, leaving no copy of the former."""
+
+    @abstractmethod
+    def history_fingerprint(self, user_id: str, last_seq: int) -> str:
+        """Changes when a message up to `last_seq` changes or goes, and not on an append."""
+
+    @abstractmethod
+    def cache(self, user_id: str) -> Cache: ...
+
+    @abstractmethod
+    def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
+        """Whether the caller alone now does `job` for the user. It ends with the process.
+
+        A claim blocks only other claims of that job, never a read or a write.
+        """
+
+    @abstractmethod
+    def destroy(self, user_id: str) -> None:
+        """Remove everything about the user."""
+
+    def messages_at(self, user_id: str, seqs: Iterable[int]) -> list[Message]:
+        """The messages with these numbers, in the order given. Absent ones are left out."""
+        found = ((seq, next(self.messages(user_id, seq - 1), None)) for seq in seqs)
+        return [message for seq, message in found if message and message.seq == seq]
+
+    def users_matching(self, metadata: Json) -> list[str]:
+        """At least the users who have a record with these values. An index can narrow it."""
+        return self.users()
+
+    def scrub(self, user_id: str, texts: Sequence[str]) -> list[str]:
+        """Destroy stray copies, such as backups, that hold any of `texts`, and name them."""
+        return []
+
+    def repair(self, user_id: str) -> list[str]:
+        """Recover what can be from damage, and say what was done."""
+        return []
+
+    def exists(self) -> bool:
+        """False when the place itself is missing, as opposed to empty."""
+        return True
