@@ -1,0 +1,61 @@
+"""Word lists: the grammar that carries no topic, and forms that a stemmer cannot join."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+ENGLISH_GRAMMAR = _words("""
+    a about above after again against all also am an and any anything are aren as at be because
+    been before being below between both but by can cannot could couldn d did didn do does doesn
+    doing don down during each either else ever few for from further had hadn has hasn have haven
+    having he her here hers herself him himself his how i if in into is isn it its itself just ll
+    m me might mine more most much must my myself no nor not of off on once only onto or other our
+    ours ourselves out over own re s same shall she should shouldn since so some something such t
+    than that the their theirs them themselves then there these they this those through to too
+    under until up upon us ve very was wasn we were weren what when where whether which while who
+    whom whose why will with would wouldn you your yours yourself
+""")
+
+# German, Dutch, French, Spanish, Portuguese and Italian, without accents. Words that are also
+# common English words or names ("die", "son", "pour", "dan") are left out.
+FOREIGN_GRAMMAR = _words("""
+    aber auch auf aus bei bist das dass dem der ein eine einem einen einer fur habe haben ich ihr
+    ihre ist kein keine mein meine meinem meinen meiner mich nach nicht oder sehr sich sie sind und
+    warum welche welcher welches wer wie wir wird wo zu zum zur
+    een heb heeft het ik mijn naar niet ook voor waar wat welke zijn
+    au aux avec ce cette dans des du elle et je le les mes moi mon nous ou pas pourquoi qu quand
+    que quel quelle quels qui sont suis une vous
+    como cual cuando de del donde el ella en es esta estoy la las los mi mis muy por porque quien
+    se tengo tiene un una uno yo
+    ao eu meu minha nao onde qual quem sou tenho uma voce
+    che della di gli il mio nel quale sono
+""")
+
+IRREGULAR_FORMS = {
+    form: forms[0]
+    for forms in (
+        group.split("/")
+        for group in _words("""
+            become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
+            catch/caught child/children choose/chose/chosen come/came draw/drew/drawn
+            drink/drank/drunk drive/drove/driven eat/ate/eaten fall/fell/fallen feed/fed feel/felt
+            fight/fought find/found fly/flew/flown foot/feet forget/forgot/forgotten get/got/gotten
+            give/gave/given go/went/gone/goes grow/grew/grown hear/heard hold/held keep/kept
+            know/knew/known lead/led learn/learnt lose/lost make/made man/men meet/met pay/paid
+            ride/rode/ridden run/ran say/said see/saw/seen sell/sold send/sent shoot/shot
+            sing/sang/sung sit/sat sleep/slept speak/spoke/spoken spend/spent steal/stole/stolen
+            swim/swam/swum take/took/taken teach/taught tell/told think/thought throw/threw/thrown
+            tooth/teeth wake/woke/woken wear/wore/worn wife/wives win/won woman/women
+            write/wrote/written favorite/favourite/fave/fav color/colour/colours/coloured
+            mother/mom/mum/moms/mums father/dad/dads
+        """)
+    )
+    for form in forms[1:]
+}
+
+# Chinese and Japanese grammar, as a pattern at which a run of characters is cut.
+UNSPACED_GRAMMAR = (
+    "什么|什麼|怎么|怎麼|哪里|哪裡|多少|用户|[的了是我你您他她它们們吗嗎呢吧啊在有和与也都很就这這那哪谁誰个個私何]"
+    "|ています|でした|ました|ません|ですか|ますか|です|ます|して|ている|から|まで|どこ|[はがをにのでともへか]"
+)

@@ -1,0 +1,174 @@
+"""One user's embedder and vectors: embeds what is missing, compares, and forgets."""
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from user_memory.records import digest
+from user_memory.search import pointers
+from user_memory.search.embeddings import Embedder, LocalEmbedder, configured_embedder
+from user_memory.search.pieces import key_of
+from user_memory.search.progress import Progress
+from user_memory.search.vectors import (
+    CacheBackend,
+    CacheIndex,
+    Keys,
+    VectorBackend,
+    VectorIndex,
+    quantised,
+)
+from user_memory.search.words import Floats
+from user_memory.storage.base import MemoryStore
+
+Kind = Literal["memories", "messages"]
+
+_LAST_ERASE = "last-erase"
+_BATCH = 32
+_SAVE_EVERY = 512
+
+
+class Texts(NamedTuple):
+    """Texts by key, read only if their vectors are missing."""
+
+    kind: Kind
+    keys: Keys
+    read: Callable[[NDArray[np.intp]], Sequence[str | None]]  # by place; None if it has gone
+
+
+class Meaning:
+    def __init__(
+        self,
+        store: MemoryStore,
+        user_id: str,
+        *,
+        embedder: Embedder | None = None,
+        vectors: VectorBackend | None = None,
+    ) -> None:
+        self._given_embedder, self._owner = embedder, digest(user_id)
+        self._cache = store.cache(user_id)
+        self._built_in = CacheBackend(self._cache)
+        self._backend = vectors or self._built_in
+        self._indexes: dict[str, VectorIndex] = {}
+        self._lock = threading.RLock()
+
+    @cached_property
+    def _embedder(self) -> Embedder | None:
+        return self._given_embedder or configured_embedder()
+
+    def similarities(
+        self, query: str, texts: Texts, progress: Progress | None = None, seconds: float = math.inf
+    ) -> Floats | None:
+        """Each text's closeness to the query, near 0 if unrelated, or None without a model.
+
+        Missing vectors are made for `seconds`, last first. Texts still without one get NaN.
+        """
+        embedder = self._embedder
+        if not (len(texts.keys) and embedder and embedder.ready()):
+            return None
+        vector = embedder.unit_vectors([query])[0]
+        if not vector.any():
+            return None
+        space = _space(texts.kind, embedder, len(vector))
+        with self._lock:
+            if space not in self._indexes:
+                self._indexes[space] = self._backend.index(self._owner, space)
+            index = self._indexes[space]
+            cosines = index.cosines(vector, texts.keys)
+            if len(missing := np.flatnonzero(np.isnan(cosines))):
+                pointers.leave(self._cache, self._backend)
+                self._fill(embedder, index, texts, missing, progress, seconds)
+                cosines = index.cosines(vector, texts.keys)
+        return (cosines - embedder.floor) / np.float32(1 - embedder.floor)
+
+    def build(self, texts: Texts, progress: Progress | None = None) -> None:
+        """Make every missing vector. What an interrupted call had saved is kept."""
+        self._indexes.clear()
+        self.similarities("anything", texts, progress)
+
+    def embed(self, texts: list[str]) -> Floats | None:
+        """Unit vectors, or None unless a local model is already on this machine.
+
+        A text that the model cannot read gets zeros.
+        """
+        embedder = self._embedder
+        if not isinstance(embedder, LocalEmbedder) or embedder.problem():
+            return None
+        dimensions = embedder.embed([""]).shape[1]
+        if not texts:
+            return np.empty((0, dimensions), np.float32)
+        keys = np.array([key_of(text) for text in texts], np.int64)
+        index = CacheIndex(self._cache, _space("memories", embedder, dimensions))
+        missing = np.flatnonzero(~np.isin(keys, index.keys()))
+        wanted = Texts("memories", keys, lambda places: [texts[place] for place in places])
+        self._fill(embedder, index, wanted, missing, None, math.inf)
+        return index.vectors(keys, dimensions)
+
+    def retain(self, kind: Kind, surviving: Callable[[], Keys]) -> None:
+        """Destroy the other vectors of this kind, whatever model made them."""
+        self._cache.put(_LAST_ERASE, secrets.token_bytes(8))
+        keys = None
+        for index in self._every_index(kind):
+            keys = surviving() if keys is None else keys
+            index.remove(np.setdiff1d(index.keys(), keys))
+
+    def clear(self) -> None:
+        """Destroy every vector of this user."""
+        for index in self._every_index(""):
+            index.remove(index.keys())
+
+    def _every_index(self, kind: str) -> Iterator[VectorIndex]:
+        with self._lock:
+            self._indexes.clear()
+            for backend in {self._built_in, self._backend}:
+                yield from self._indexes_of(backend, kind)
+            for backend in pointers.follow(self._cache, self._backend):
+                yield from self._indexes_of(backend, kind)
+
+    def _indexes_of(self, backend: VectorBackend, kind: str) -> list[VectorIndex]:
+        spaces = [space for space in backend.spaces(self._owner) if space.startswith(kind)]
+        return [backend.index(self._owner, space) for space in spaces]
+
+    def _fill(
+        self,
+        embedder: Embedder,
+        index: VectorIndex,
+        texts: Texts,
+        missing: NDArray[np.intp],
+        progress: Progress | None,
+        seconds: float,
+    ) -> None:
+        deadline = time.monotonic() + seconds
+        last_erase = self._cache.get(_LAST_ERASE)
+        todo = np.sort(missing[np.unique(texts.keys[missing], return_index=True)[1]])[::-1]
+        made: dict[int, Floats] = {}
+        for start in range(0, len(todo), _BATCH):
+            batch = todo[start : start + _BATCH]
+            read = zip(texts.keys[batch], texts.read(batch), strict=True)
+            if present := {key: text for key, text in read if text}:
+                made |= zip(present, embedder.unit_vectors(list(present.values())), strict=True)
+            done = start + len(batch)
+            stop = done == len(todo) or time.monotonic() > deadline
+            if made and (stop or len(made) >= _SAVE_EVERY):
+                keys = np.array(list(made), np.int64)
+                # Rounded here, so that every backend holds the same numbers.
+                codes, scales = quantised(np.array(list(made.values())))
+                index.add(keys, codes * scales[:, None])
+                made.clear()
+                if self._cache.get(_LAST_ERASE) != last_erase:
+                    index.remove(keys)  # one of these texts may have been erased meanwhile
+                    return
+            if progress:
+                progress(done, len(todo))
+            if stop:
+                return
+
+
+def _space(kind: Kind, embedder: Embedder, dimensions: int) -> str:
+    return f"{kind}-{digest(embedder.name)[:12]}-{dimensions}"

@@ -1,0 +1,140 @@
+"""Finds the messages of a history that answer a query."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from user_memory.records import Message
+from user_memory.search import words
+from user_memory.search.meaning import Meaning, Texts
+from user_memory.search.message_index import MessageIndex, delete_index, open_index
+from user_memory.search.message_traits import pieces_of, vector_key
+from user_memory.search.pieces import key_of
+from user_memory.search.progress import Progress
+from user_memory.search.words import Floats
+from user_memory.storage.base import MemoryStore
+
+log = logging.getLogger(__name__)
+
+DEFAULT_THRESHOLD = 0.2
+ALWAYS_IN_FULL = 1_000  # messages
+SECONDS_FOR_VECTORS = 0.3
+
+
+class MessageSearch:
+    def __init__(self, store: MemoryStore, user_id: str, meaning: Meaning) -> None:
+        self._store, self._user_id, self._meaning = store, user_id, meaning
+        self._opened: tuple[tuple[int, str], MessageIndex, Texts] | None = None
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int | None,
+        threshold: float | None = None,
+        session_id: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+    ) -> list[tuple[Message, float]]:
+        """Visible messages with a score from 0 to 1, best first."""
+        if not (query.strip() and (opened := self._open())):
+            return []
+        index, texts = opened
+        columns = index.columns
+        wanted = np.ones(len(index.lengths), bool)
+        if session_id is not None:
+            wanted &= columns["session"] == key_of(session_id)
+        if since is not None:
+            wanted &= columns["time"] >= since
+        if until is not None:
+            wanted &= columns["time"] <= until
+        if not wanted.any():
+            return []
+        scores = _score(index, query, self._closeness(query, index, texts))
+        rows = np.flatnonzero(
+            wanted & (scores >= (DEFAULT_THRESHOLD if threshold is None else threshold))
+        )
+        rows = rows[np.lexsort((-columns["seq"][rows], -scores[rows]))][:limit]
+        by_seq = dict(zip(columns["seq"][rows].tolist(), scores[rows].tolist(), strict=True))
+        found = self._store.messages_at(self._user_id, list(by_seq))
+        return [(message, round(by_seq[message.seq], 4)) for message in found if message.visible]
+
+    def build(self, progress: Progress | None = None, *, vectors: bool = True) -> None:
+        """Bring the word index up to date, and then the vectors."""
+        self._opened = None
+        if (opened := self._open(progress)) and vectors:
+            self._meaning.build(opened[1], progress)
+
+    def forget(self) -> None:
+        """Destroy the words and vectors of messages that are gone."""
+        self._opened = None
+        delete_index(self._store, self._user_id)
+        self._meaning.retain(
+            "messages", lambda: opened[1].keys if (opened := self._open()) else np.empty(0, int)
+        )
+
+    def _open(self, progress: Progress | None = None) -> tuple[MessageIndex, Texts] | None:
+        store, user_id, opened = self._store, self._user_id, self._opened
+        if not (end := store.last_seq(user_id)):
+            return None
+        state = end, store.history_fingerprint(user_id, end)
+        if not opened or opened[0] != state:
+            index = open_index(store, user_id, *state, progress)
+            self._opened = opened = state, index, self._texts(index)
+        return opened[1:] if len(opened[1].lengths) else None
+
+    def _texts(self, index: MessageIndex) -> Texts:
+        """The pieces of all messages, oldest first."""
+        order = np.argsort(index.columns["seq"])
+        seqs, keys, sizes = (index.columns[name][order] for name in ("seq", "key", "pieces"))
+        owners = np.repeat(np.arange(len(seqs)), sizes)
+        numbers = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        piece_keys = keys[owners] + numbers
+
+        def read(places: NDArray[np.intp]) -> Sequence[str | None]:
+            messages = self._store.messages_at(
+                self._user_id, np.unique(seqs[owners[places]]).tolist()
+            )
+            found = {
+                vector_key(message) + number: piece
+                for message in messages
+                if message.visible
+                for number, piece in enumerate(pieces_of(message))
+            }
+            return [found.get(key) for key in piece_keys[places].tolist()]
+
+        return Texts("messages", piece_keys, read)
+
+    def _closeness(self, query: str, index: MessageIndex, texts: Texts) -> Floats | None:
+        """The similarity of each message's best piece; NaN for a message without vectors."""
+        seconds = math.inf if len(index.lengths) <= ALWAYS_IN_FULL else SECONDS_FOR_VECTORS
+        similarities = self._meaning.similarities(query, texts, seconds=seconds)
+        if similarities is None:
+            return None
+        order = np.argsort(index.columns["seq"])
+        sizes = index.columns["pieces"][order].astype(int)
+        closeness = np.empty_like(index.lengths)
+        closeness[order] = np.fmax.reduceat(similarities, np.cumsum(sizes) - sizes)
+        if missing := np.count_nonzero(np.isnan(closeness)):
+            log.warning(
+                "%s of %s messages have no vector yet and were searched by words only. "
+                "Run `user-memory doctor --repair` to build them.",
+                f"{missing:,}",
+                f"{len(closeness):,}",
+            )
+        return closeness
+
+
+def _score(index: MessageIndex, query: str, closeness: Floats | None) -> Floats:
+    matches = words.match(index, words.terms(query)).values()
+    worded = sum(
+        (words.saturated(m.counts, index.lengths) * m.rarity for m in matches),
+        np.zeros_like(index.lengths),
+    )
+    score = np.minimum(worded / (sum(m.rarity for m in matches) or 1), 1)
+    if closeness is not None:
+        score = 1 - (1 - score) * (1 - 0.5 * np.nan_to_num(closeness).clip(0, 1))
+    return score
