@@ -16,7 +16,7 @@ _MOST_THREADS = 4
 _ENGLISH_BERT_VOCABULARY = 30_522
 _LETTERS = re.compile(r"[^\W\d_]+")
 # English words are mostly one token. Other languages and gibberish fall apart into scraps.
-_FEWEST_LETTERS_PER_TOKEN = 2.5
+_FEWEST_LETTERS_PER_TOKEN = 2.7
 
 
 class LocalModel:
@@ -84,4 +84,5 @@ class LocalModel:
             return english >= foreign
         plain = " ".join(unnamed)
         tokens = len(self._tokenizer.encode(plain, add_special_tokens=False))
-        return sum(map(len, unnamed)) >= _FEWEST_LETTERS_PER_TOKEN * tokens
+        scraps = sum(map(len, unnamed)) < _FEWEST_LETTERS_PER_TOKEN * tokens
+        return not (scraps and tokens > 2 * len(unnamed))
