@@ -18,7 +18,7 @@ class Provider(NamedTuple):
 
 _MOONSHOT = Provider("MOONSHOT_API_KEY", "https://api.moonshot.cn/v1", "kimi-k3")
 PROVIDERS = {
-    "openai": Provider("OPENAI_API_KEY", None),
+    "openai": Provider("OPENAI_API_KEY", None, "gpt-5-mini"),
     "ollama": Provider(None, "http://localhost:11434/v1"),
     "kimi": _MOONSHOT,
     "moonshot": _MOONSHOT,
@@ -99,7 +99,7 @@ SETTINGS: dict[str, Setting] = {
     "DIFY_BASE_URL": _URL._replace(default="https://api.dify.ai/v1"),
     "DIFY_DATASET_ID": _TEXT,
     "MEMORY_STORE_POSTGRES_DSN": _SECRET,
-    "MEMORY_STORE_POSTGRES_POOL_SIZE": _count(1, 5),
+    "MEMORY_STORE_POSTGRES_POOL_SIZE": _count(1, 1),
     "MEMORY_STORE_POSTGRES_MAX_OVERFLOW": _count(0, 10),
 }
 

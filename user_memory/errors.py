@@ -13,6 +13,10 @@ class InvalidInputError(UserMemoryError, ValueError):
     """An argument cannot be used as given."""
 
 
+class AmbiguousDateError(InvalidInputError):
+    """A date can be read in two ways."""
+
+
 class LimitError(UserMemoryError, ValueError):
     """Input is past a stated limit."""
 

@@ -18,13 +18,12 @@ class ProviderUnavailableError(ProviderError):
 
 
 def open_client(provider: str, api_key: str | None = None, base_url: str | None = None) -> "OpenAI":
-    """A client for the provider. `OPENAI_BASE_URL` overrides the provider's own address."""
     key = api_key or required_api_key(provider) or "no-key"
     from openai import OpenAI
 
     return OpenAI(
         api_key=key,
-        base_url=base_url or Config.OPENAI_BASE_URL or provider_named(provider).base_url,
+        base_url=base_url or provider_named(provider).base_url or Config.OPENAI_BASE_URL,
         timeout=Config.MODEL_TIMEOUT,
     )
 

@@ -1,6 +1,7 @@
 """The records that every layer shares. They are values: replace one, never change it."""
 
 import hashlib
+import os
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -36,6 +37,10 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=10).hexdigest()
 
 
+def short_id() -> str:
+    return os.urandom(6).hex()
+
+
 @dataclass(slots=True)
 class Memory:
     """One version of a note or a card."""
@@ -61,6 +66,11 @@ class Memory:
     @property
     def said(self) -> str:
         return self.said_at or self.updated_at
+
+    @property
+    def origin(self) -> str:
+        """Equal for this version wherever an export has taken it."""
+        return digest(self.id, self.said, self.version)
 
     def expired(self, at: float) -> bool:
         return self.expires_at is not None and instant(self.expires_at) <= at

@@ -5,7 +5,7 @@ import warnings
 from datetime import date, datetime, time
 from functools import lru_cache
 
-from user_memory.errors import InvalidInputError
+from user_memory.errors import AmbiguousDateError, InvalidInputError
 
 When = str | datetime | date
 
@@ -60,7 +60,7 @@ def _parse_spelled(text: str) -> datetime:
     if (numbers := _NUMERIC_DATE.search(text)) and numbers[1].zfill(2) != numbers[2].zfill(2):
         first, second = int(numbers[1]), int(numbers[2])
         if max(first, second) <= 12:
-            raise InvalidInputError(
+            raise AmbiguousDateError(
                 f"{text[:60]!r} could be day/month or month/day. Write it as YYYY-MM-DD."
             )
     with warnings.catch_warnings():

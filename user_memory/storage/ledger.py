@@ -1,5 +1,7 @@
 """All that is kept about one user's memories, and commits as one."""
 
+import copy
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,10 +11,15 @@ from user_memory.records import Archived, Change, Json, Memory, Review, Summary
 class Unreadable(NamedTuple):
     """A record that makes no sense to us. It is written back as it was found."""
 
+    id: str
     place: tuple[str, ...]  # a card's key, or a note's position
     raw: Any
     problem: str
     details: Json | None = None
+
+    def __str__(self) -> str:
+        number = f" (number {int(self.place[0]) + 1})" if self.id != ".".join(self.place) else ""
+        return f"Record {self.id}{number} cannot be read: {self.problem}."
 
 
 @dataclass(slots=True)
@@ -33,7 +40,31 @@ class Ledger:
 
     def copy(self) -> "Ledger":
         """Its containers are new and its records shared, so replace a record to change it."""
-        containers = {name: getattr(self, name) for name in self.__slots__}
-        return replace(
-            self, **{k: v.copy() for k, v in containers.items() if isinstance(v, list | dict)}
-        )
+        return Ledger(*(copy.copy(getattr(self, name)) for name in self.__slots__))
+
+    def all_versions(self) -> list[Memory]:
+        return [*self.memories.values(), *(entry.memory for entry in self.archive)]
+
+    def forget(self, ids: Collection[str], versions: Iterable[Archived] = ()) -> None:
+        """Destroy these memories with every version and mention, and these single versions."""
+        single = {entry.archive_id: (entry.change, entry.memory.id) for entry in versions}
+        irreversible = set(single.values())
+
+        def others(named: Iterable[str], change: str = "") -> tuple[str, ...]:
+            return tuple(n for n in named if n not in ids and (change, n) not in irreversible)
+
+        for memory_id in ids:
+            self.memories.pop(memory_id, None)
+        self.archive = [
+            replace(entry, successor=None) if entry.successor in ids else entry
+            for entry in self.archive
+            if entry.memory.id not in ids and entry.archive_id not in single
+        ]
+        changes, self.changes = self.changes, []
+        for old in changes:
+            written, retired = others(old.written, old.id), others(old.retired, old.id)
+            if written or retired or not (old.written or old.retired):
+                self.changes.append(replace(old, written=written, retired=retired))
+        self.reviews = [r for r in self.reviews if r.older not in ids and r.newer not in ids]
+        groups = {label: list(others(group)) for label, group in self.kept_apart.items()}
+        self.kept_apart = {label: group for label, group in groups.items() if len(group) > 1}

@@ -1,0 +1,1 @@
+"""What was said: the history, contexts that quote it, and erasure, which reaches it too."""

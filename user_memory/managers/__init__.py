@@ -1,0 +1,1 @@
+"""One user's memories: the shared engine, and the shape of each mode."""

@@ -1,0 +1,310 @@
+"""The engine behind every mode: loading, saving, search, archive and undo."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+
+from user_memory import config
+from user_memory.config import Config
+from user_memory.errors import ConfigError, InvalidInputError
+from user_memory.limits import checked_user_id
+from user_memory.managers import context, timeline, view
+from user_memory.managers.edit import Edit
+from user_memory.managers.finder import Filters, Finder
+from user_memory.managers.lookup import match_id, require_id
+from user_memory.managers.shape import EXPERIENCE, Details, Shape
+from user_memory.managers.undo import undo_last
+from user_memory.records import Change, Ending, Json, Memory
+from user_memory.storage.base import MemoryStore
+from user_memory.storage.ledger import Ledger
+from user_memory.storage.opening import Folder, open_store
+from user_memory.times import When, instant
+
+if TYPE_CHECKING:
+    from user_memory.managers.consolidating import Judge
+    from user_memory.search.meaning import Meaning
+
+logger = logging.getLogger(__name__)
+
+MANAGERS: dict[str, type["BaseMemoryManager"]] = {}
+
+
+class BaseMemoryManager(Shape):
+    """One user's memories. Each call sees other processes' writes and is durable on return.
+
+    A new mode is a subclass that gives its name: `class Recipes(NotesMemoryManager, mode="x")`.
+    """
+
+    mode: ClassVar[str]
+    capped: ClassVar[bool] = False  # whether MAX_MEMORY_ITEMS applies
+
+    def __init_subclass__(cls, mode: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if mode:
+            cls.mode = config.MODES.setdefault(str(mode), mode)
+            MANAGERS[mode] = cls
+
+    def __init__(
+        self,
+        user_id: str,
+        *,
+        store: MemoryStore | None = None,
+        store_path: Folder | None = None,
+        meaning: "Meaning | None" = None,
+    ) -> None:
+        self.user_id = checked_user_id(user_id)
+        self.store = open_store(store, store_path)
+        self._meaning = meaning
+        self._blank = Ledger(user_id, self.layout, str(self.mode))
+        self._reported: set[str] = set()
+        self._view: tuple[Ledger, Any] | None = None
+        self.load_memory()
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.store, self.user_id, self.text, self._meaning)
+
+    @property
+    def max_items(self) -> int:
+        return Config.MAX_MEMORY_ITEMS or 0 if self.capped else 0
+
+    # Loading and saving
+
+    def snapshot(self) -> Ledger:
+        """All that is stored now. Do not change it."""
+        return self._checked(self.store.read(self.user_id) or self._blank)
+
+    def _checked(self, ledger: Ledger) -> Ledger:
+        if ledger.layout != self.layout:
+            raise ConfigError(
+                f"The memories of {self.user_id} are kept as {ledger.mode}, not {self.mode}. "
+                "Leave the mode out, or choose another user."
+            )
+        for record in ledger.unreadable:
+            if record.id not in self._reported:
+                self._reported.add(record.id)
+                logger.warning("%s It is kept; fix it by hand or run `doctor --repair`.", record)
+        return ledger
+
+    @contextmanager
+    def edit(self, action: str, reason: str) -> Iterator[Edit]:
+        """One transaction, and one step for `undo`. Call no model or network inside it."""
+        max_items = self.max_items
+        with self.store.transaction(self._blank) as ledger:
+            if self.mode != self.layout:
+                self._checked(ledger).mode = str(self.mode)
+            yield (edit := Edit(self._checked(ledger), action, reason))
+            edit.finish(max_items)
+
+    def load_memory(self) -> None:
+        """Read afresh, and drop unsaved changes to `.notes`, `.memory_cards` or `.categories`."""
+        self._view = None
+        self.snapshot()
+
+    def save_memory(self) -> None:
+        """Store what was changed in place. The other methods save by themselves."""
+        if self._view is None:
+            return
+        seen, shown = self._view
+        with self.edit("save", "saved by a program") as edit:
+            view.save_differences(edit, seen, self._from_view(shown))
+        self._view = None
+
+    def _get_view(self) -> Any:
+        ledger = self.snapshot()
+        if self._view:
+            seen, shown = self._view
+            if seen is ledger or self._from_view(shown) != view.payload_of(seen):
+                return shown
+        self._view = (ledger, self._to_view(view.payload_of(ledger)))
+        return self._view[1]
+
+    def _set_view(self, shown: Any) -> None:
+        self._view = (self._view[0] if self._view else self.snapshot(), shown)
+
+    def _to_view(self, payload: Any) -> Any:
+        return payload
+
+    def _from_view(self, shown: Any) -> Any:
+        return shown
+
+    # Changing
+
+    def add_memory(
+        self,
+        content: Any,
+        session_id: str | None = None,
+        tags: str | Iterable[str] | None = None,
+        **details: Unpack[Details],
+    ) -> str:
+        memory = self.draft(content, session_id, tags, current=None, **details)
+        with self.edit("add", "added") as edit:
+            edit.add(memory)
+        return memory.id
+
+    def update_memory(
+        self,
+        memory_id: str,
+        content: Any = None,
+        session_id: str | None = None,
+        tags: str | Iterable[str] | None = None,
+        **details: Unpack[Details],
+    ) -> bool:
+        """False for an unknown id. Omitted fields stay, and the old version is archived."""
+        if (old := self.get_memory(memory_id)) is None:
+            return False
+        with self.edit("update", "updated") as edit:
+            if held := edit.ledger.memories.get(old.id):
+                edit.revise(held, self.draft(content, session_id, tags, current=held, **details))
+        return held is not None
+
+    def delete_memory(self, memory_id: str) -> bool:
+        """Move it to the archive. False for an unknown id."""
+        if (old := self.get_memory(memory_id)) is None:
+            return False
+        with self.edit("delete", "deleted") as edit:
+            if held := old.id in edit.ledger.memories:
+                edit.retire(old.id, Ending.DELETED, "deleted")
+        return held
+
+    def clear_all_memories(self) -> None:
+        """Move them all to the archive."""
+        with self.edit("clear", "cleared") as edit:
+            for memory_id in list(edit.ledger.memories):
+                edit.retire(memory_id, Ending.DELETED, "cleared")
+
+    def restore_memory(self, memory_id: str) -> Memory:
+        """Bring back a retired memory by its id, or any earlier version by its archive id."""
+        with self.edit("restore", "restored") as edit:
+            ledger = edit.ledger
+            listed = timeline.listed_archive(ledger)
+            entries = {e.memory.id: e for e in listed} | {e.archive_id: e for e in listed}
+            found = match_id(memory_id, entries) or match_id(memory_id, ledger.memories)
+            if found in ledger.memories:
+                raise InvalidInputError(
+                    f"{found} is current. For an earlier version, give the archive id that "
+                    "`user-memory log --id` shows."
+                )
+            entry = entries[require_id(memory_id, entries, "archived memory", "list --archived")]
+            return edit.restore(entry, sorted(timeline.lineage(ledger, entry.memory.id)))
+
+    def undo(self, *, dry_run: bool = False) -> Change | None:
+        """Take back the last change that still stands, and give it; None if there is none."""
+        would_undo = undo_last(self.snapshot().copy())
+        if dry_run or would_undo is None:
+            return would_undo
+        with self.store.transaction(self._blank) as ledger:
+            return undo_last(ledger)
+
+    def consolidate_memories(
+        self,
+        resolve_conflicts: bool = True,
+        *,
+        dry_run: bool = False,
+        first_tag_wins: bool = False,
+        judge: "Judge | None" = None,
+    ) -> Json:
+        """Merge duplicates, supersede outdated facts and archive expired ones. Gives a report."""
+        from user_memory.managers import consolidating
+
+        seen = self.snapshot()
+        plan = consolidating.plan(
+            seen,
+            self.fact,
+            resolve_conflicts=resolve_conflicts,
+            first_tag_wins=first_tag_wins,
+            embed=lambda texts: self.finder.meaning.embed(texts),
+        )
+
+        def rehearse() -> Json:
+            return consolidating.apply(Edit(seen.copy(), "", ""), plan, self.titled_text)
+
+        if judge:
+            plan.verdicts = judge(rehearse()["review"])
+        if dry_run or not seen.memories:
+            return rehearse()
+        with self.edit("consolidate", "consolidated") as edit:
+            return consolidating.apply(edit, plan, self.titled_text)
+
+    def list_reviews(self) -> list[Json]:
+        """The pairs that consolidation was unsure of."""
+        from user_memory.managers.consolidating import describe_review, pending_reviews
+
+        ledger = self.snapshot()
+        return [describe_review(ledger, r, self.titled_text) for r in pending_reviews(ledger)]
+
+    def settle_review(self, review_id: str, *, accept: bool) -> Json:
+        """Apply the proposal, or keep both for good. Gives the pair."""
+        from user_memory.managers.consolidating import describe_review, pending_reviews, settle
+
+        reason = "accepted in review" if accept else "rejected in review"
+        with self.edit("review", reason) as edit:
+            pending = {review.id: review for review in pending_reviews(edit.ledger)}
+            review = pending[require_id(review_id, pending, "pair under review", "review")]
+            described = describe_review(edit.ledger, review, self.titled_text)
+            settle(edit, review, accept=accept, reason=reason)
+        return described
+
+    # Reading
+
+    def get_memory(self, memory_id: str) -> Memory | None:
+        memories = self.snapshot().memories
+        found = match_id(memory_id, memories)
+        return None if found is None else memories[found]
+
+    def list_memories(self, filters: Filters | None = None) -> list[Memory]:
+        """Oldest first. Those that have expired but are not archived yet are among them."""
+        filters = filters or Filters()
+        memories = filter(filters.test(), filters.candidates(self.snapshot()))
+        return sorted(memories, key=lambda memory: instant(memory.said))
+
+    def find(
+        self,
+        query: str,
+        *,
+        limit: int | None = None,
+        threshold: float | None = None,
+        filters: Filters | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[tuple[Memory, float]]:
+        """Memories with their score from 0 to 1, best first."""
+        ranked = self.finder.rank(query, self.snapshot(), filters or Filters(), threshold, progress)
+        return ranked[:limit]
+
+    def search_memories(
+        self, query: str, *, limit: int | None = None, threshold: float | None = None
+    ) -> list[Any]:
+        return [self.result(m) for m, _ in self.find(query, limit=limit, threshold=threshold)]
+
+    def build_context(
+        self, query: str | None = None, max_tokens: int | None = None, as_of: When | None = None
+    ) -> context.Context:
+        filters = Filters(as_of=as_of, where=lambda memory: EXPERIENCE not in memory.metadata)
+        if query:
+            ranked = [memory for memory, _ in self.find(query, threshold=0, filters=filters)]
+        else:
+            moment = time.time()
+            ranked = [
+                m for m in self.list_memories(filters)[::-1] if as_of or not m.expired(moment)
+            ]
+
+        def short_line(memory: Memory) -> str | None:
+            summary = self.summary(memory)
+            return summary and self.context_line(memory, f"[summary] {summary}")
+
+        return context.fit(
+            sorted(ranked, key=lambda memory: not memory.pinned),
+            Config.MAX_CONTEXT_LENGTH if max_tokens is None else max_tokens,
+            lambda memory: self.context_line(memory, self.titled_text(memory)),
+            short_line,
+            by_time=not query,
+        )
+
+    def get_context_string(
+        self, query: str | None = None, max_tokens: int | None = None, as_of: When | None = None
+    ) -> str:
+        """For a prompt. Over budget, the least relevant go first, or with no query the oldest."""
+        return self.build_context(query, max_tokens, as_of).text

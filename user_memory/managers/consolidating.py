@@ -1,0 +1,229 @@
+"""Applying consolidation's decisions to a ledger, and keeping the pairs under review."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from user_memory.consolidation import Decision, Fact, decide
+from user_memory.limits import MAX_TAGS
+from user_memory.managers.edit import Edit
+from user_memory.managers.timeline import chain_ends
+from user_memory.records import Archived, Ending, Json, Memory, Review, digest
+from user_memory.storage.ledger import Ledger
+from user_memory.times import instant
+
+Text = Callable[[Memory], str]
+# Given the pairs under review, says for those that it can decide whether to accept, and why.
+Judge = Callable[[list[Json]], dict[str, tuple[bool, str]]]
+# Starts a reason that is not ours, and so may quote a memory.
+JUDGED = "the model says: "
+_MARK = "consolidated"
+
+
+@dataclass
+class Plan:
+    """Made outside the lock, from `seen`. Only what is still as it was seen is then applied."""
+
+    seen: Ledger
+    decisions: list[Decision]
+    resolve_conflicts: bool
+    first_tag_wins: bool
+    verdicts: dict[str, tuple[bool, str]] = field(default_factory=dict)  # by review id
+
+
+def plan(
+    ledger: Ledger,
+    as_fact: Callable[[Memory], Fact],
+    *,
+    resolve_conflicts: bool = True,
+    first_tag_wins: bool = False,
+    embed: Callable[[list[str]], Any] | None = None,
+) -> Plan:
+    labels = defaultdict(set)
+    for label, group in ledger.kept_apart.items():
+        for memory_id in group:
+            labels[memory_id].add(label)
+    moment = time.time()
+    facts = [
+        replace(as_fact(memory), apart=frozenset(labels.get(memory.id, ())))
+        for memory in ledger.memories.values()
+        if not memory.expired(moment)
+    ]
+    decisions = decide(
+        facts, resolve_conflicts=resolve_conflicts, first_tag_wins=first_tag_wins, embed=embed
+    )
+    return Plan(ledger, decisions, resolve_conflicts, first_tag_wins)
+
+
+def _state(ledger: Ledger, resolve_conflicts: bool, first_tag_wins: bool) -> str:
+    memories = sorted(ledger.memories.values(), key=lambda memory: memory.id)
+    facts = ((m.id, m.content, m.said, m.tags, m.expires_at, m.confidence) for m in memories)
+    return digest(resolve_conflicts, first_tag_wins, sorted(ledger.kept_apart), *facts)
+
+
+def is_settled(ledger: Ledger, resolve_conflicts: bool, first_tag_wins: bool) -> bool:
+    """Whether nothing is new since a run with these options."""
+    moment = time.time()
+    if any(memory.expired(moment) for memory in ledger.memories.values()):
+        return False
+    mark = ledger.progress.get(_MARK)
+    return not ledger.memories or mark == _state(ledger, resolve_conflicts, first_tag_wins)
+
+
+def apply(edit: Edit, planned: Plan, text: Text) -> Json:
+    """Gives the report."""
+    ledger, seen = edit.ledger, planned.seen
+    initial_count, first_entry = len(ledger.memories), len(ledger.archive)
+    stale = {i for i, memory in seen.memories.items() if ledger.memories.get(i) != memory}
+    for label in ledger.kept_apart.keys() - seen.kept_apart.keys():
+        stale.update(ledger.kept_apart[label])
+    undisturbed = not stale and initial_count == len(seen.memories)
+
+    reviews, attributes = [], {}
+    for decision in planned.decisions:
+        if decision.older in stale or decision.newer in stale:
+            stale.update((decision.older, decision.newer))
+            continue
+        older, newer = ledger.memories[decision.older], ledger.memories[decision.newer]
+        if decision.action == "review":
+            pair = (older.id, newer.id, decision.keep)
+            reviews.append(Review(_review_id(older, newer), *pair, decision.reason, decision.same))
+        elif decision.action == "merge":
+            _merge(edit, older, newer, decision.keep, decision.reason)
+        else:
+            _supersede(edit, older, newer, decision.reason)
+            attributes[older.id] = decision.attribute
+    moment = time.time()
+    for memory in [m for m in ledger.memories.values() if m.expired(moment)]:
+        edit.retire(memory.id, Ending.EXPIRED, "it expired", memory.expires_at)
+
+    ledger.reviews = reviews if planned.resolve_conflicts else pending_reviews(ledger)
+    judged = []
+    for review in pending_reviews(ledger):
+        if review.id in planned.verdicts and {review.older, review.newer} <= ledger.memories.keys():
+            accept, reason = planned.verdicts[review.id]
+            pair = describe_review(ledger, review, text)
+            judged.append({**pair, "accepted": accept, "reason": reason})
+            settle(edit, review, accept=accept, reason=JUDGED + reason)
+    if undisturbed and ledger.memories:
+        ledger.progress[_MARK] = _state(ledger, planned.resolve_conflicts, planned.first_tag_wins)
+    retired = [e for e in ledger.archive[first_entry:] if e.successor != e.memory.id]
+    return {**_report(ledger, initial_count, retired, attributes, text), "judged": judged}
+
+
+def _merge(edit: Edit, older: Memory, newer: Memory, keep: str, reason: str) -> None:
+    kept, other = (older, newer) if keep == older.id else (newer, older)
+    expiries = [m.expires_at for m in (older, newer) if m.expires_at]
+    confidences = [m.confidence for m in (older, newer) if m.confidence is not None]
+    united = replace(
+        kept,
+        tags=tuple(dict.fromkeys(kept.tags + other.tags))[:MAX_TAGS],
+        sources=tuple(dict.fromkeys(older.sources + newer.sources)),
+        origins=tuple(dict.fromkeys(older.origins + newer.origins)),
+        created_at=min(older.created_at, newer.created_at, key=instant),
+        updated_at=newer.updated_at,
+        said_at=newer.said_at,
+        held_since=newer.held_since,
+        expires_at=max(expiries, key=instant) if len(expiries) == 2 else None,
+        confidence=max(confidences, default=None),
+        pinned=older.pinned or newer.pinned,
+        metadata=other.metadata | kept.metadata,
+        extra=other.extra | kept.extra,
+    )
+    edit.retire(other.id, Ending.MERGED, reason, newer.said, kept.id)
+    edit.revise(kept, united, Ending.MERGED, reason)
+    for label, group in edit.ledger.kept_apart.items():
+        if other.id in group and kept.id not in group:
+            edit.ledger.kept_apart[label] = [*group, kept.id]
+
+
+def _supersede(edit: Edit, older: Memory, newer: Memory, reason: str) -> None:
+    edit.retire(older.id, Ending.SUPERSEDED, reason, newer.said, newer.id)
+    edit.revise(newer, replace(newer, pinned=older.pinned or newer.pinned))
+
+
+def _report(
+    ledger: Ledger, initial: int, retired: list[Archived], attributes: dict[str, str], text: Text
+) -> Json:
+    ends = chain_ends(retired)
+    versions = {entry.memory.id: entry.memory for entry in retired} | ledger.memories
+    merged = [entry for entry in retired if entry.ending is Ending.MERGED]
+    conflicts: dict[str, Json] = {}
+    for entry in retired:
+        if entry.ending is Ending.SUPERSEDED:
+            kept = versions[ends[entry.memory.id]]
+            conflict = {
+                "attribute": attributes.get(entry.memory.id, ""),
+                "kept": text(kept),
+                "superseded": [],
+                "reason": entry.reason,
+            }
+            conflicts.setdefault(kept.id, conflict)["superseded"].append(text(entry.memory))
+    return {
+        "user_id": ledger.user_id,
+        "initial_count": initial,
+        "final_count": len(ledger.memories),
+        "duplicates_removed": len(merged),
+        "merged_notes": [text(versions[entry.successor or ""]) for entry in merged],
+        "conflicts_resolved": list(conflicts.values()),
+        "deduped_count": len(merged),
+        "conflict_count": len(conflicts),
+        "review": [describe_review(ledger, review, text) for review in pending_reviews(ledger)],
+        "changes": [
+            {
+                "action": entry.ending.value,
+                "id": entry.memory.id,
+                "content": text(entry.memory),
+                "kept_id": entry.successor,
+                "kept": text(versions[entry.successor]) if entry.successor else None,
+                "reason": entry.reason,
+            }
+            for entry in retired
+        ],
+    }
+
+
+def _review_id(older: Memory, newer: Memory) -> str:
+    return digest(older.id, older.content, newer.id, newer.content)[:12]
+
+
+def pending_reviews(ledger: Ledger) -> list[Review]:
+    """Those whose memories are both still current and say the same as when they were paired."""
+    pairs = (
+        (r, ledger.memories.get(r.older), ledger.memories.get(r.newer)) for r in ledger.reviews
+    )
+    refused = [set(group) for group in ledger.kept_apart.values()]
+    return [
+        review
+        for review, older, newer in pairs
+        if older and newer and review.id == _review_id(older, newer)
+        if not any(review.older in group and review.newer in group for group in refused)
+    ]
+
+
+def describe_review(ledger: Ledger, review: Review, text: Text) -> Json:
+    older, newer = ledger.memories[review.older], ledger.memories[review.newer]
+    return {
+        "id": review.id,
+        "older": text(older),
+        "newer": text(newer),
+        "reason": review.reason,
+        "proposal": "merge" if review.same else "supersede",
+        "older_id": older.id,
+        "newer_id": newer.id,
+        "older_said_at": older.said,
+        "newer_said_at": newer.said,
+    }
+
+
+def settle(edit: Edit, review: Review, *, accept: bool, reason: str) -> None:
+    """The review stays in the ledger until the next run, so that `undo` reopens it."""
+    older, newer = edit.ledger.memories[review.older], edit.ledger.memories[review.newer]
+    if not accept:
+        edit.keep_apart([older.id, newer.id])
+    elif review.same:
+        _merge(edit, older, newer, review.keep, reason)
+    else:
+        _supersede(edit, older, newer, reason)

@@ -1,0 +1,36 @@
+"""Opening a user's memories in the right mode."""
+
+from typing import TYPE_CHECKING
+
+import user_memory.managers.cards
+import user_memory.managers.notes  # noqa: F401 (defining a manager registers its mode)
+from user_memory.config import Config
+from user_memory.errors import ConfigError
+from user_memory.limits import checked_user_id
+from user_memory.managers.base import MANAGERS, BaseMemoryManager
+from user_memory.storage.base import MemoryStore
+from user_memory.storage.opening import Folder, open_store
+
+if TYPE_CHECKING:
+    from user_memory.search.meaning import Meaning
+
+
+def create_memory_manager(
+    user_id: str,
+    mode: str | None = None,
+    *,
+    store: MemoryStore | None = None,
+    store_path: Folder | None = None,
+    meaning: "Meaning | None" = None,
+) -> BaseMemoryManager:
+    """Without `mode`, an existing user keeps theirs and a new one gets `MEMORY_MODE`."""
+    store = open_store(store, store_path)
+    if mode is None:
+        ledger = store.read(checked_user_id(user_id))
+        # A mode that another program registered still opens, as its payload.
+        own = ledger and (ledger.mode if ledger.mode in MANAGERS else ledger.layout)
+        mode = own or Config.MEMORY_MODE
+    manager = MANAGERS.get(mode) or MANAGERS.get(str(mode).lower())
+    if manager is None:
+        raise ConfigError(f"Unknown memory mode {mode!r}. Use one of {', '.join(MANAGERS)}.")
+    return manager(user_id, store=store, meaning=meaning)

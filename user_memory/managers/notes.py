@@ -1,0 +1,92 @@
+"""Memories as free text: short facts, or whole paragraphs."""
+
+import uuid
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from user_memory.limits import MAX_MEMORY_CHARS, checked_text
+from user_memory.managers.base import BaseMemoryManager
+from user_memory.managers.shape import blank_memory
+from user_memory.records import Json, Memory, MemoryMode
+from user_memory.text import count_tokens, key_sentences, sentences
+
+_SUMMARY_TOKENS = 60
+
+
+@dataclass
+class MemoryNote:
+    note_id: str
+    content: str
+    session_id: str
+    created_at: str
+    updated_at: str
+    tags: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> Json:
+        return {**vars(self), "tags": list(self.tags)}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "MemoryNote":
+        """Further keys become attributes, so that `to_dict` gives them back."""
+        note = cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
+        vars(note).update(data)
+        return note
+
+
+def _note_schema(advice: str) -> Json:
+    return {
+        "type": "object",
+        "properties": {
+            "content": {"type": "string", "description": advice},
+            "tags": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "The first tag names the one attribute that the note is about.",
+            },
+        },
+        "required": ["content"],
+    }
+
+
+class NotesMemoryManager(BaseMemoryManager, mode=MemoryMode.NOTES):
+    layout = "notes"
+    capped = True
+    tool_schema: ClassVar[Json] = _note_schema("One fact, in one sentence that stands alone.")
+
+    @property
+    def notes(self) -> list[MemoryNote]:
+        notes: list[MemoryNote] = self._get_view()
+        return notes
+
+    @notes.setter
+    def notes(self, notes: list[MemoryNote]) -> None:
+        self._set_view(notes)
+
+    def _to_view(self, payload: Any) -> Any:
+        return [MemoryNote.from_dict(note) for note in payload]
+
+    def _from_view(self, shown: Any) -> Any:
+        return [note.to_dict() for note in shown]
+
+    def shape(self, content: Any, current: Memory | None) -> Memory:
+        text = checked_text(content, "The note", MAX_MEMORY_CHARS)
+        return replace(current, content=text) if current else blank_memory(str(uuid.uuid4()), text)
+
+    def content_from_tool(self, arguments: Json) -> Any:
+        return arguments.get("content")
+
+    def result(self, memory: Memory) -> MemoryNote:
+        m = memory
+        return MemoryNote(m.id, m.content, m.session_id, m.created_at, m.updated_at, list(m.tags))
+
+
+class EnhancedNotesMemoryManager(NotesMemoryManager, mode=MemoryMode.ENHANCED_NOTES):
+    tool_schema: ClassVar[Json] = _note_schema("A paragraph on one subject, with full context.")
+
+    def summary(self, memory: Memory) -> str | None:
+        if count_tokens(memory.content) <= 2 * _SUMMARY_TOKENS:
+            return None
+        return " ".join(key_sentences(sentences(memory.content), _SUMMARY_TOKENS)) or None
+
+    def describe(self, memory: Memory) -> Json:
+        return {**super().describe(memory), "summary": self.summary(memory)}

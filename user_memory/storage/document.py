@@ -1,0 +1,88 @@
+"""A ledger as the JSON document in `<user_id>_memory.json`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from user_memory.records import Json
+from user_memory.storage.codec import FORMAT_VERSION, PLAIN_FIELDS, RECORD_LISTS, decode
+from user_memory.storage.layouts import LAYOUTS
+from user_memory.storage.ledger import Ledger
+from user_memory.times import now, parse_time
+
+_OURS = "bookkeeping"
+_UNKNOWN_TIME = "1970-01-02T00:00:00+00:00"
+
+
+def to_document(ledger: Ledger) -> Json:
+    """The records in it are still objects: `codec.dumps` writes them."""
+    layout = LAYOUTS[ledger.layout]
+    details = layout.details(ledger.memories.values())
+    details |= {record.id: record.details for record in ledger.unreadable if record.details}
+    ours = {name: getattr(ledger, name) for name in (*RECORD_LISTS, *PLAIN_FIELDS)}
+    return {
+        "user_id": ledger.user_id,
+        "type": ledger.layout,
+        "mode": ledger.mode,
+        "format_version": FORMAT_VERSION,
+        "updated_at": now(),
+        layout.payload_key: layout.write(ledger.memories.values(), ledger.unreadable),
+        **ledger.extra,
+        _OURS: {name: value for name, value in {"details": details, **ours}.items() if value},
+    }
+
+
+def _refuse(problem: str) -> None:
+    raise ValueError(problem)
+
+
+def from_document(user_id: str, document: Any, on_fault: Callable[[str], None] = _refuse) -> Ledger:
+    """Raises `ValueError` for a wrong shape, unless `on_fault` lets it go on without that part."""
+
+    def part(source: Json, name: str, kind: type, *, required: bool = False) -> Any:
+        value = source.pop(name, None if required else kind())
+        if isinstance(value, kind):
+            return value
+        on_fault(f'"{name}" is missing or is not {"a list" if kind is list else "an object"}')
+        return kind()
+
+    extra = dict(part({"the top level": document}, "the top level", dict))
+    kind = extra.pop("type", None)
+    if not isinstance(kind, str) or kind not in LAYOUTS:
+        kind = next((n for n, shape in LAYOUTS.items() if shape.payload_key in extra), "notes")
+    layout = LAYOUTS[kind]
+    payload = part(extra, layout.payload_key, layout.container, required=True)
+    ledger = Ledger(user_id, kind, str(extra.pop("mode", None) or kind), extra=extra)
+
+    ours = dict(part(extra, _OURS, dict))
+    for name, plain in PLAIN_FIELDS.items():
+        setattr(ledger, name, part(ours, name, plain))
+    for name, record_kind in RECORD_LISTS.items():
+        for number, raw in enumerate(part(ours, name, list), 1):
+            try:
+                getattr(ledger, name).append(decode(record_kind, raw))
+            except (TypeError, ValueError) as error:
+                on_fault(f'entry {number} of "{name}" is not valid ({error})')
+
+    try:
+        saved_at = parse_time(extra.pop("updated_at", ""))
+    except ValueError:
+        saved_at = _UNKNOWN_TIME
+    details = part(ours, "details", dict)
+    ledger.memories, ledger.unreadable = layout.read(payload, details, saved_at)
+    extra.pop("user_id", None)
+    extra.pop("format_version", None)
+    extra.update(ours)  # keys that a person put among ours
+    return ledger
+
+
+def vanished(ledger: Ledger) -> set[str]:
+    """The memories that we know of, and that are neither current nor retired."""
+    known = {entry.memory.id for entry in ledger.archive}
+    known.update(memory_id for change in ledger.changes for memory_id in change.written)
+    retired = {
+        entry.memory.id
+        for entry in ledger.archive
+        if entry.successor != entry.memory.id and not entry.restored_by
+    }
+    present = ledger.memories.keys() | {record.id for record in ledger.unreadable}
+    return known - retired - present

@@ -1,0 +1,227 @@
+"""One user's history: a header line, then a message a line, in the order of their `seq`."""
+
+import logging
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from io import BytesIO
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+
+from user_memory.records import Json, Message, digest
+from user_memory.storage import files
+from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
+from user_memory.times import instant, parse_time
+
+SUFFIX = "_history.jsonl"
+ORIGINAL_SUFFIX = "_history.json"
+
+logger = logging.getLogger(__name__)
+
+
+def turn_messages(turn: Json) -> Iterator[Message]:
+    """The messages of a turn in a `<user_id>_history.json`, with the same ids at every read."""
+    session, stamp = str(turn.get("session_id") or "default"), parse_time(turn["timestamp"])
+    for role in ("user", "assistant"):
+        if content := turn.get(f"{role}_message"):
+            message_id = digest(session, turn.get("turn_number"), turn["timestamp"], role)
+            yield Message(message_id, session, role, str(content), stamp)
+
+
+def _parse(line: bytes) -> Message | None:
+    try:
+        message = Message(**orjson.loads(line))
+        if not message.erased:
+            instant(message.timestamp)
+    except (TypeError, ValueError):
+        return None
+    sound = isinstance(message.seq, int) and isinstance(message.content, str)
+    return message if sound and message.seq > 0 else None
+
+
+def _header(line: bytes) -> Json | None:
+    with suppress(ValueError):
+        value = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
+        if isinstance(value, dict) and "format_version" in value:
+            return value
+    return None
+
+
+def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
+    end, size = file.seek(0, os.SEEK_END), 8192
+    while end:
+        start = file.seek(max(0, end - size))
+        lines = BytesIO(file.read(end - start)).readlines()[bool(start) :]
+        yield from reversed(lines)
+        end, size = end - sum(map(len, lines)), size * 2
+
+
+def _last_seq(file: BinaryIO) -> int:
+    return next((m.seq for m in map(_parse, _lines_backwards(file)) if m), 0)
+
+
+def _seek_past(file: BinaryIO, seq: int) -> int:
+    """Bisect to the end of the last message that is numbered `seq` or lower."""
+    found, low, high = 0, 0, file.seek(0, os.SEEK_END)
+    while low < high:
+        middle = (low + high) // 2
+        if file.seek(max(middle - 1, 0)) < middle:
+            file.readline()
+        message = next(filter(None, map(_parse, file)), None)
+        if message and message.seq <= seq:
+            found = low = file.tell()
+        else:
+            high = middle
+    return file.seek(found)
+
+
+class HistoryFile:
+    """A `<user_id>_history.json` beside it is read too, and copied in at the next write."""
+
+    def __init__(self, folder: Path, user_id: str) -> None:
+        self._folder, self._user_id = folder, user_id
+
+    @property
+    def path(self) -> Path:
+        return files.user_file(self._folder, self._user_id, SUFFIX)
+
+    @property
+    def original_path(self) -> Path:
+        return files.user_file(self._folder, self._user_id, ORIGINAL_SUFFIX)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[BinaryIO, list[Message]]]:
+        """The file, and the original's messages that it does not hold yet."""
+        with files.disk_errors("read", self._folder):
+            try:
+                file: BinaryIO = self.path.open("rb")
+            except FileNotFoundError:
+                file = BytesIO()
+            with file:
+                header = _header(file.readline()) or {}
+                check_version(header.get("format_version"), self._folder)
+                copied = header.get("original_size") == self._original_size()
+                yield file, [] if copied else self._uncopied(file)
+
+    def _original_size(self) -> int | None:
+        with suppress(FileNotFoundError):
+            return self.original_path.stat().st_size
+        return None
+
+    def _uncopied(self, file: BinaryIO) -> list[Message]:
+        path = self.original_path
+        if (data := files.read_file(path)) is None:
+            return []
+        document: Any = files.parse_json(data, path)
+        try:
+            given = [m for turn in document["conversations"] for m in turn_messages(turn)]
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise files.damaged(path, f"its turns are not as expected: {error}") from None
+        file.seek(0)
+        held = {message.origin for message in map(_parse, file) if message}
+        return _numbered((m for m in given if m.origin not in held), _last_seq(file))
+
+    def read(self, after: int) -> Iterator[Message]:
+        with self._open() as (file, uncopied):
+            _seek_past(file, after)
+            for line in file:
+                if message := _parse(line):
+                    yield message
+                elif line.endswith(b"\n") and line.strip() and not _header(line):
+                    logger.warning(
+                        "%s has a damaged line, which is kept but not read. "
+                        "Run `user-memory doctor --repair`.",
+                        self.path,
+                    )
+            yield from (message for message in uncopied if message.seq > after)
+
+    def read_at(self, seqs: Iterable[int]) -> Iterator[Message]:
+        with self._open() as (file, uncopied):
+            for seq in seqs:
+                _seek_past(file, seq - 1)
+                later = (m for m in chain(map(_parse, file), uncopied) if m and m.seq >= seq)
+                if (message := next(later, None)) and message.seq == seq:
+                    yield message
+
+    def last_seq(self) -> int:
+        with self._open() as (file, uncopied):
+            return uncopied[-1].seq if uncopied else _last_seq(file)
+
+    def fingerprint(self, last_seq: int) -> str:
+        with self._open() as (file, uncopied):
+            left, checksum = _seek_past(file, last_seq), 0
+            file.seek(0)
+            while chunk := file.read(min(left, 1 << 20)):
+                left, checksum = left - len(chunk), zlib.crc32(chunk, checksum)
+            return digest(checksum, *(m.origin for m in uncopied if m.seq <= last_seq))
+
+    def append(self, messages: Sequence[Message]) -> list[Message]:
+        with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
+            with self._open() as (file, uncopied):
+                needs_header = bool(uncopied) or not file.seek(0, os.SEEK_END)
+            if needs_header:
+                self._rewrite(path, lambda line: line)
+            # Unbuffered, so that a failed write is not tried again on closing.
+            with files.disk_errors("write", path), path.open("r+b", buffering=0) as file:
+                last_line, mending = next(_lines_backwards(file)), b""
+                size = file.seek(0, os.SEEK_END)
+                if not last_line.endswith(b"\n"):
+                    if _parse(last_line) or _header(last_line):
+                        mending = b"\n"
+                    else:  # from a killed writer, so it was never acknowledged
+                        size = file.truncate(size - len(last_line))
+                numbered = _numbered(messages, _last_seq(file))
+                data = memoryview(mending + b"".join(map(dumps, numbered)))
+                file.seek(size)
+                try:
+                    while data:
+                        data = data[file.write(data) :]
+                    os.fsync(file.fileno())
+                except OSError:
+                    file.truncate(size)
+                    raise
+        return numbered
+
+    def replace(self, replacements: Sequence[Message]) -> None:
+        by_seq = {message.seq: message for message in replacements}
+
+        def replaced(line: bytes) -> bytes:
+            message = _parse(line)
+            return dumps(by_seq[message.seq]) if message and message.seq in by_seq else line
+
+        with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
+            if self.last_seq():
+                self._rewrite(path, replaced)
+                # It is a second copy by now, and holds what was replaced.
+                self.original_path.unlink(missing_ok=True)
+
+    def damaged_lines(self) -> dict[int, bytes]:
+        with self._open() as (file, _):
+            file.seek(0)
+            lines = enumerate(file, 1)
+            return {n: x for n, x in lines if x.strip() and not (_parse(x) or _header(x))}
+
+    def drop_lines(self, unwanted: set[bytes]) -> None:
+        with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
+            self._rewrite(path, lambda line: b"" if line in unwanted else line)
+
+    def _rewrite(self, path: Path, edit: Callable[[bytes], bytes]) -> None:
+        header: Json = {"user_id": self._user_id, "format_version": FORMAT_VERSION}
+        if (size := self._original_size()) is not None:
+            header["original_size"] = size
+        with self._open() as (file, uncopied):
+            file.seek(0)
+            if not _header(file.readline()):
+                file.seek(0)
+            lines = filter(None, map(edit, chain(file, map(dumps, uncopied))))
+            ended = (line if line.endswith(b"\n") else line + b"\n" for line in lines)
+            files.replace_file(path, chain([dumps(header)], ended))
+
+
+def _numbered(messages: Iterable[Message], last_seq: int) -> list[Message]:
+    return [replace(message, seq=seq) for seq, message in enumerate(messages, last_seq + 1)]

@@ -1,0 +1,159 @@
+"""The default store: readable files, one set for each user."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from user_memory.errors import DamagedStoreError
+from user_memory.records import Message, digest
+from user_memory.storage import files, history_file
+from user_memory.storage.base import MemoryStore
+from user_memory.storage.codec import check_version, dumps
+from user_memory.storage.document import from_document, to_document, vanished
+from user_memory.storage.history_file import HistoryFile
+from user_memory.storage.ledger import Ledger
+from user_memory.storage.repair import kept_copies, mentions, repair_history, repair_memories
+
+SUFFIX = "_memory.json"
+
+
+class JSONMemoryStore(MemoryStore):
+    """Keeps everything in the folder `path`, or the histories in `history_path` if given."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], history_path: str | os.PathLike[str] | None = None
+    ) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.history_path = Path(history_path or path).expanduser().absolute()
+        # For recent users: the file's bytes and what they parsed to. Comparing bytes, not
+        # times, notices an edit made within one tick of the clock.
+        self._seen: Callable[[str], list[tuple[bytes, Ledger]]] = lru_cache(32)(lambda _: [])
+
+    @property
+    def location(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        return self.path.is_dir() or self.history_path.is_dir()
+
+    def users(self) -> list[str]:
+        with files.disk_errors("list", self.path):
+            found = set(files.users_in(self.path, SUFFIX))
+            for suffix in (history_file.SUFFIX, history_file.ORIGINAL_SUFFIX):
+                found.update(files.users_in(self.history_path, suffix))
+        return sorted(found)
+
+    def read(self, user_id: str) -> Ledger | None:
+        with files.disk_errors("read", self.path):
+            path = files.user_file(self.path, user_id, SUFFIX)
+        if (data := files.read_file(path)) is None:
+            return None
+        seen = self._seen(user_id)
+        for seen_data, ledger in seen[:]:
+            if seen_data == data:
+                return ledger
+        document = files.parse_json(data, path)
+        if isinstance(document, dict):
+            check_version(document.get("format_version"), path)
+        try:
+            ledger = from_document(user_id, document)
+        except ValueError as error:
+            raise files.damaged(path, str(error)) from None
+        if removed_by_hand := vanished(ledger):
+            ledger.forget(removed_by_hand)
+        seen[:] = [(data, ledger)]
+        return ledger
+
+    @contextmanager
+    def transaction(self, blank: Ledger) -> Iterator[Ledger]:
+        with files.write_lock(self.path, blank.user_id, SUFFIX) as path:
+            before = self.read(blank.user_id) or blank
+            yield (ledger := before.copy())
+            if ledger != before:
+                data = dumps(to_document(ledger), indent=True)
+                files.check_size(len(data), path)
+                files.replace_file(path, [data])
+                self._seen(blank.user_id)[:] = [(data, ledger)]
+
+    def _history(self, user_id: str) -> HistoryFile:
+        return HistoryFile(self.history_path, user_id)
+
+    def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
+        return self._history(user_id).append(messages) if messages else []
+
+    def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
+        return self._history(user_id).read(after)
+
+    def messages_at(self, user_id: str, seqs: Iterable[int]) -> list[Message]:
+        return list(self._history(user_id).read_at(seqs))
+
+    def last_seq(self, user_id: str) -> int:
+        return self._history(user_id).last_seq()
+
+    def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
+        if replacements:
+            self._history(user_id).replace(replacements)
+
+    def history_fingerprint(self, user_id: str, last_seq: int) -> str:
+        return self._history(user_id).fingerprint(last_seq)
+
+    def cache(self, user_id: str) -> files.FolderCache:
+        return files.FolderCache(self.path / ".index" / digest(user_id))
+
+    def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
+        return files.locked(self.path, f"{job}/{user_id}", timeout=-1 if wait else 0)
+
+    def destroy(self, user_id: str) -> None:
+        if not self.exists():
+            return
+        with (
+            files.write_lock(self.path, user_id, SUFFIX) as path,
+            files.write_lock(self.history_path, user_id, history_file.SUFFIX),
+            files.disk_errors("remove", self.path),
+        ):
+            own = self._files(user_id)
+            # The memory file goes last, so that an interrupted erase is seen and can be repeated.
+            if (index := self.cache(user_id).folder).exists():
+                shutil.rmtree(index, ignore_errors=True)
+            for each in (*(copy for file in own for copy in kept_copies(file)), *own):
+                each.resolve().unlink(missing_ok=True)
+                each.unlink(missing_ok=True)
+            files.sync_folder(path.parent)
+            files.sync_folder(self.history_path)
+
+    def _files(self, user_id: str) -> list[Path]:
+        history = self._history(user_id)
+        return [history.original_path, history.path, files.user_file(self.path, user_id, SUFFIX)]
+
+    def scrub(self, user_id: str, texts: Sequence[str]) -> list[str]:
+        if not self.exists():
+            return []
+        with files.disk_errors("remove", self.path):
+            self.cache(user_id).drop_unfinished()
+            copies = [copy for file in self._files(user_id) for copy in kept_copies(file)]
+            doomed = [copy for copy in copies if mentions(copy.read_bytes(), texts)]
+            for copy in doomed:
+                copy.unlink(missing_ok=True)
+        history = self._history(user_id)
+        if history.path.exists():
+            # Taking the lock also removes what a killed rewrite left.
+            with files.write_lock(self.history_path, user_id, history_file.SUFFIX):
+                lines = {x for x in history.damaged_lines().values() if mentions(x, texts)}
+            if lines:
+                history.drop_lines(lines)
+        return list(map(str, doomed))
+
+    def repair(self, user_id: str) -> list[str]:
+        if not self.exists():
+            return []
+        notes = repair_history(self._history(user_id))
+        with files.write_lock(self.path, user_id, SUFFIX) as path:
+            try:
+                ledger = self.read(user_id)
+                sound = not (ledger and ledger.unreadable)
+            except DamagedStoreError:
+                sound = False
+            return notes if sound else notes + repair_memories(path, user_id)

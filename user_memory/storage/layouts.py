@@ -1,0 +1,230 @@
+"""The three payloads of a memory file. Their shapes are fixed, since other programs read them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+from user_memory.errors import InvalidInputError
+from user_memory.records import Json, Memory, digest
+from user_memory.storage.codec import decode
+from user_memory.storage.ledger import Unreadable
+from user_memory.times import instant, parse_time
+
+Place = tuple[str, ...]
+
+# What we know of a memory beyond its payload, each with its default.
+_DETAILS: Json = {
+    "tags": (),
+    "said_at": None,
+    "held_since": None,
+    "expires_at": None,
+    "confidence": None,
+    "pinned": False,
+    "version": 1,
+    "sources": (),
+    "origins": (),
+    "metadata": {},
+}
+
+
+class Layout(ABC):
+    payload_key: ClassVar[str]
+    container: ClassVar[type]
+    key_parts: ClassVar[int] = 0
+    in_payload: ClassVar[tuple[str, ...]] = ()  # the details that it has room for
+
+    def read(
+        self, payload: Any, details: Json, default_time: str
+    ) -> tuple[dict[str, Memory], list[Unreadable]]:
+        memories: dict[str, Memory] = {}
+        unreadable = []
+        for place, raw in self._walk(payload):
+            memory_id = self._id(place, raw, memories)
+            known = details.get(memory_id)
+            try:
+                if len(place) < self.key_parts:
+                    raise TypeError("it is not inside a category")
+                if memory_id in memories:
+                    raise ValueError("another card has the same key")
+                fields = {**(known or {}), **self._fields(place, raw), "id": memory_id}
+                created, updated = _stamp(fields.get("created_at")), _stamp(fields["updated_at"])
+                fields["created_at"] = created or updated or default_time
+                fields["updated_at"] = updated or created or default_time
+                fields["session_id"] = str(fields["session_id"] or "")
+                # A plain note, the common case, has been checked already.
+                checked = not known and not self.key_parts
+                memories[memory_id] = Memory(**fields) if checked else decode(Memory, fields)
+            except (TypeError, ValueError) as error:
+                unreadable.append(Unreadable(memory_id, place, raw, str(error), known))
+        return memories, unreadable
+
+    def details(self, memories: Iterable[Memory]) -> Json:
+        """What the payload has no room for, by id."""
+        defaults = [item for item in _DETAILS.items() if item[0] not in self.in_payload]
+        found: Json = {}
+        for memory in memories:
+            for name, default in defaults:
+                if (value := getattr(memory, name)) != default:
+                    found.setdefault(memory.id, {})[name] = value
+            if "created_at" not in self.in_payload and memory.created_at != memory.updated_at:
+                found.setdefault(memory.id, {})["created_at"] = memory.created_at
+        return found
+
+    @abstractmethod
+    def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any: ...
+
+    @abstractmethod
+    def _walk(self, payload: Any) -> Iterator[tuple[Place, Any]]: ...
+
+    @abstractmethod
+    def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str: ...
+
+    @abstractmethod
+    def _fields(self, place: Place, raw: Any) -> Json: ...
+
+
+def _stamp(value: Any) -> str | None:
+    if not value:
+        return None
+    try:
+        instant(value)
+    except (TypeError, ValueError, OverflowError):
+        try:
+            return parse_time(value)
+        except InvalidInputError:
+            raise ValueError("one of its times is not a date") from None
+    return str(value)
+
+
+class _Notes(Layout):
+    payload_key = "notes"
+    container = list
+    in_payload = ("created_at", "tags")
+
+    def _walk(self, payload: Any) -> Iterator[tuple[Place, Any]]:
+        return (((str(index),), raw) for index, raw in enumerate(payload))
+
+    def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str:
+        # A note typed or copied by hand gets an id that is the same at every read.
+        given = raw.get("note_id") if isinstance(raw, dict) else None
+        note_id = digest(raw) if given in (None, "") else str(given)
+        while note_id in taken:
+            note_id = digest(note_id, raw, place)
+        return note_id
+
+    def _fields(self, place: Place, raw: Any) -> Json:
+        extra = dict(raw) if isinstance(raw, dict) else {"content": raw}
+        extra.pop("note_id", None)
+        content, tags = extra.pop("content", None), extra.pop("tags", None) or ()
+        if not isinstance(content, str) or not content.strip():
+            raise ValueError('it has no text in "content"')
+        if isinstance(tags, str):
+            tags = [tag.strip() for tag in tags.split(",")]
+        return {
+            "content": content,
+            "tags": tuple(map(str, tags)),
+            "session_id": extra.pop("session_id", None),
+            "created_at": extra.pop("created_at", None),
+            "updated_at": extra.pop("updated_at", None),
+            "extra": extra,
+        }
+
+    def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any:
+        notes = [
+            {
+                "note_id": m.id,
+                "content": m.content,
+                "session_id": m.session_id,
+                "created_at": m.created_at,
+                "updated_at": m.updated_at,
+                "tags": list(m.tags),
+                **m.extra,
+            }
+            for m in memories
+        ]
+        for record in unreadable:
+            notes.insert(int(record.place[0]), record.raw)
+        return notes
+
+
+class _Cards(Layout):
+    container = dict
+
+    def _walk(self, payload: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+        if len(place) == self.key_parts or not isinstance(payload, dict):
+            yield place, payload
+        else:
+            for name, inner in payload.items():
+                yield from self._walk(inner, (*place, name))
+
+    def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str:
+        return ".".join(place)
+
+    def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any:
+        tree: Json = {}
+        cards = [(m.key, self._card(m)) for m in memories]
+        for (*folders, name), card in cards + [(u.place, u.raw) for u in unreadable]:
+            branch = tree
+            for folder in folders:
+                branch = branch.setdefault(folder, {})
+            while name in branch:  # a new card took an unreadable one's place
+                name += "_unreadable"
+            branch[name] = card
+        return tree
+
+    @abstractmethod
+    def _card(self, memory: Memory) -> Json: ...
+
+
+class _SimpleCards(_Cards):
+    payload_key = "memory_cards"
+    key_parts = 3
+
+    def _fields(self, place: Place, raw: Any) -> Json:
+        extra = dict(raw) if isinstance(raw, dict) else {"value": raw}
+        if "value" not in extra:
+            raise ValueError('it has no "value"')
+        return {
+            "key": place,
+            "content": extra.pop("value"),
+            "session_id": extra.pop("source", None),
+            "updated_at": extra.pop("updated_at", None),
+            "extra": extra,
+        }
+
+    def _card(self, m: Memory) -> Json:
+        return {"value": m.content, "source": m.session_id, "updated_at": m.updated_at, **m.extra}
+
+
+class _AdvancedCards(_Cards):
+    payload_key = "categories"
+    key_parts = 2
+    _in_metadata = ("version", "confidence", "expires_at")
+    in_payload = ("created_at", *_in_metadata)
+
+    def _fields(self, place: Place, raw: Any) -> Json:
+        if not isinstance(raw, dict):
+            raise TypeError("it is not an object")
+        content = dict(raw)
+        extra = dict(content.pop("_metadata", None) or {})
+        return {
+            "key": place,
+            "content": content,
+            "session_id": extra.pop("source", None),
+            "created_at": extra.pop("created_at", None),
+            "updated_at": extra.pop("updated_at", None),
+            **{name: extra.pop(name) for name in self._in_metadata if name in extra},
+            "extra": extra,
+        }
+
+    def _card(self, m: Memory) -> Json:
+        metadata = {"created_at": m.created_at, "updated_at": m.updated_at, "source": m.session_id}
+        ours = {n: getattr(m, n) for n in self._in_metadata if getattr(m, n) != _DETAILS[n]}
+        return {**m.content, "_metadata": {**metadata, **ours, **m.extra}}
+
+
+LAYOUTS: dict[str, Layout] = {
+    "notes": _Notes(),
+    "json_cards": _SimpleCards(),
+    "advanced_json_cards": _AdvancedCards(),
+}

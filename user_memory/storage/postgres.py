@@ -1,0 +1,283 @@
+"""A store that several machines share: a row for each record."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from user_memory.config import Config
+from user_memory.errors import ConfigError
+from user_memory.records import Json, Memory, Message, digest
+from user_memory.storage.base import Cache, MemoryStore
+from user_memory.storage.codec import PLAIN_FIELDS, RECORD_LISTS, decode, dumps
+from user_memory.storage.ledger import Ledger, Unreadable
+from user_memory.storage.postgres_connection import Connection, Database, lock_key
+
+_STATE = ("layout", "mode", "extra", *PLAIN_FIELDS)
+_PAGE = 500
+_AUDIT = "INSERT INTO user_memory_audit (user_id, kind, key, action) VALUES (%s, %s, %s, %s)"
+
+RowKey = tuple[str, str]  # kind and id
+
+
+class _Loaded(NamedTuple):
+    revision: int
+    ledger: Ledger
+    positions: dict[RowKey, float]
+
+
+def _json(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def _jsonb(values: Json) -> str:
+    return _json(values).replace("\\u0000", "\\ufffd")
+
+
+def _searchable(record: Any) -> str | None:
+    """What `users_matching` looks in."""
+    record = getattr(record, "memory", record)
+    if not hasattr(record, "session_id"):
+        return None
+    own = {"id": record.id, "session_id": record.session_id}
+    return _jsonb(getattr(record, "metadata", {}) | own)
+
+
+def _rows(ledger: Ledger) -> dict[RowKey, Any]:
+    rows: dict[RowKey, Any] = {("memory", m.id): m for m in ledger.memories.values()}
+    for kind in RECORD_LISTS:
+        rows |= {(kind, getattr(r, "archive_id", None) or r.id): r for r in getattr(ledger, kind)}
+    return rows
+
+
+def _positions(keys: list[RowKey], before: dict[RowKey, float]) -> dict[RowKey, float]:
+    """Rising numbers. Old rows keep theirs, so that an insertion rewrites no other row."""
+    following, upper = {}, float("inf")
+    for key in reversed(keys):
+        following[key], upper = upper, before.get(key, upper)
+    positions, last = {}, 0.0
+    for key in keys:
+        if before.get(key, last) <= last:
+            step = (following[key] - last) / 1024
+            positions[key] = last + (min(step, 1) if step > 1e-7 else 1)
+        last = positions.setdefault(key, before.get(key, last))
+    return positions
+
+
+class PostgresMemoryStore(MemoryStore):
+    """Connects at first use. The arguments default to the `MEMORY_STORE_POSTGRES_` settings."""
+
+    def __init__(
+        self,
+        db_url: str | None = None,
+        *,
+        pool_size: int | None = None,
+        max_overflow: int | None = None,
+    ) -> None:
+        if not (url := db_url or Config.MEMORY_STORE_POSTGRES_DSN):
+            raise ConfigError("Give db_url, or set MEMORY_STORE_POSTGRES_DSN.")
+        self.database = Database(url, pool_size, max_overflow)
+        self._seen: Callable[[str], list[_Loaded]] = lru_cache(32)(lambda _: [])
+
+    @property
+    def location(self) -> str:
+        return self.database.name
+
+    def close(self) -> None:
+        self.database.close()
+
+    def users(self) -> list[str]:
+        return sorted(row[0] for row in self.database.rows("SELECT user_id FROM user_memory_users"))
+
+    def users_matching(self, metadata: Json) -> list[str]:
+        if not metadata:
+            return self.users()
+        rows = self.database.rows(
+            """SELECT user_id FROM user_memory_records WHERE metadata @> %s::jsonb
+            UNION SELECT user_id FROM user_memory_messages WHERE metadata @> %s::jsonb""",
+            *[_jsonb(metadata)] * 2,
+        )
+        return sorted(row[0] for row in rows)
+
+    def read(self, user_id: str) -> Ledger | None:
+        loaded = self._load(user_id)
+        return loaded.ledger if loaded else None
+
+    def _load(self, user_id: str) -> _Loaded | None:
+        seen = self._seen(user_id)
+        known = next(iter(seen), None)
+        # One statement, and so one snapshot.
+        found = self.database.rows(
+            """SELECT revision, CASE WHEN revision <> %s THEN json_build_array(state, (
+                SELECT json_agg(json_build_array(kind, position, record) ORDER BY position)
+                FROM user_memory_records r WHERE r.user_id = u.user_id))::text END
+            FROM user_memory_users u WHERE user_id = %s AND state IS NOT NULL""",
+            known.revision if known else 0,
+            user_id,
+        )
+        if not found or found[0][1] is None:
+            return known if found else None
+        state, records = json.loads(found[0][1])
+        unreadable = [Unreadable(i, tuple(p), *rest) for i, p, *rest in state.pop("unreadable")]
+        ledger, positions = Ledger(user_id, unreadable=unreadable, **state), {}
+        for kind, position, record in records or ():
+            if kind == "memory":
+                ledger.memories[record["id"]] = decode(Memory, record)
+            else:
+                getattr(ledger, kind).append(decode(RECORD_LISTS[kind], record))
+            positions[kind, record.get("archive_id") or record["id"]] = position
+        seen[:] = [loaded := _Loaded(found[0][0], ledger, positions)]
+        return loaded
+
+    @contextmanager
+    def transaction(self, blank: Ledger) -> Iterator[Ledger]:
+        with self.database.locked("ledger", blank.user_id) as connection:
+            loaded = self._load(blank.user_id) or _Loaded(0, blank, {})
+            yield (ledger := loaded.ledger.copy())
+            if ledger == loaded.ledger:
+                return
+            saved = self._save(connection, loaded, ledger)
+        self._seen(blank.user_id)[:] = [saved]
+
+    def _save(self, connection: Connection, loaded: _Loaded, ledger: Ledger) -> _Loaded:
+        user_id, before, after = ledger.user_id, _rows(loaded.ledger), _rows(ledger)
+        positions: dict[RowKey, float] = {}
+        for kind in ("memory", *RECORD_LISTS):
+            positions |= _positions([key for key in after if key[0] == kind], loaded.positions)
+        removed = [key for key in before if key not in after]
+        written = [
+            key
+            for key, record in after.items()
+            if positions[key] != loaded.positions.get(key)
+            or (record is not before[key] and record != before[key])
+        ]
+
+        def row(key: RowKey) -> tuple[str, str, str]:
+            # A digest, since a card's id is the user's text and the audit trail outlives an erase.
+            return user_id, key[0], digest(key[1])
+
+        cursor = connection.cursor()
+        cursor.executemany(
+            "DELETE FROM user_memory_records WHERE (user_id, kind, key) = (%s, %s, %s)",
+            list(map(row, removed)),
+        )
+        cursor.executemany(
+            """INSERT INTO user_memory_records VALUES (%s, %s, %s, %s, %s, %s)
+            ON CONFLICT (user_id, kind, key) DO UPDATE SET position = excluded.position,
+                record = excluded.record, metadata = excluded.metadata""",
+            [(*row(k), positions[k], _json(after[k]), _searchable(after[k])) for k in written],
+        )
+        actions = dict.fromkeys(removed, "removed")
+        actions |= {key: "changed" if key in before else "added" for key in written}
+        audited = [(*row(k), action) for k, action in actions.items() if k[0] != "changes"]
+        cursor.executemany(_AUDIT, audited)
+        state = {name: getattr(ledger, name) for name in _STATE}
+        [(revision,)] = self.database.rows(
+            """INSERT INTO user_memory_users VALUES (%s, %s, nextval('user_memory_revisions'))
+            ON CONFLICT (user_id) DO UPDATE SET state = excluded.state, revision = excluded.revision
+            RETURNING revision""",
+            user_id,
+            _json({**state, "unreadable": list(map(list, ledger.unreadable))}),
+        )
+        return _Loaded(revision, ledger, positions)
+
+    def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
+        if not messages:
+            return []
+        with self.database.locked("history", user_id) as connection:
+            first = self.last_seq(user_id) + 1
+            numbered = [replace(m, seq=seq) for seq, m in enumerate(messages, first)]
+            if first == 1:
+                connection.execute(
+                    "INSERT INTO user_memory_users VALUES (%s) ON CONFLICT DO NOTHING", [user_id]
+                )
+            connection.cursor().executemany(
+                "INSERT INTO user_memory_messages VALUES (%s, %s, %s, %s)",
+                [(user_id, m.seq, _json(m), _searchable(m)) for m in numbered],
+            )
+        return numbered
+
+    def _messages(self, user_id: str, condition: str, value: Any) -> list[Message]:
+        query = f"SELECT record FROM user_memory_messages WHERE user_id = %s AND {condition}"
+        return [Message(**row[0]) for row in self.database.rows(query, user_id, value)]
+
+    def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
+        while page := self._messages(user_id, f"seq > %s ORDER BY seq LIMIT {_PAGE}", after):
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1].seq
+
+    def messages_at(self, user_id: str, seqs: Iterable[int]) -> list[Message]:
+        wanted = list(map(int, seqs))
+        found = {m.seq: m for m in self._messages(user_id, "seq = ANY(%s)", wanted)}
+        return [found[seq] for seq in wanted if seq in found]
+
+    def last_seq(self, user_id: str) -> int:
+        query = "SELECT coalesce(max(seq), 0) FROM user_memory_messages WHERE user_id = %s"
+        return int(self.database.rows(query, user_id)[0][0])
+
+    def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
+        if not replacements:
+            return
+        with self.database.locked("history", user_id) as connection:
+            cursor = connection.cursor()
+            cursor.executemany(
+                """UPDATE user_memory_messages SET record = %s, metadata = %s
+                WHERE user_id = %s AND seq = %s""",
+                [(_json(m), _searchable(m), user_id, m.seq) for m in replacements],
+            )
+            cursor.executemany(
+                _AUDIT, [(user_id, "message", str(m.seq), _action(m)) for m in replacements]
+            )
+            cursor.execute(
+                "UPDATE user_memory_users SET history_revision = DEFAULT WHERE user_id = %s",
+                [user_id],
+            )
+
+    def history_fingerprint(self, user_id: str, last_seq: int) -> str:
+        query = "SELECT history_revision FROM user_memory_users WHERE user_id = %s"
+        return str(self.database.rows(query, user_id) if last_seq else [])
+
+    def cache(self, user_id: str) -> Cache:
+        return _TableCache(self.database, user_id)
+
+    def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
+        return self.database.claimed(lock_key("claim", job, user_id), wait=wait)
+
+    def destroy(self, user_id: str) -> None:
+        with self.database.locked("ledger", user_id), self.database.locked("history", user_id):
+            for table in ("users", "records", "messages", "audit", "cache"):
+                self.database.rows(f"DELETE FROM user_memory_{table} WHERE user_id = %s", user_id)
+            if self.database.has_vectors:
+                query = "DELETE FROM user_memory_vectors WHERE owner = %s"
+                self.database.rows(query, digest(user_id))
+        self._seen(user_id).clear()
+
+
+def _action(message: Message) -> str:
+    return "erased" if message.erased else "archived" if message.archived_at else "changed"
+
+
+class _TableCache(Cache):
+    def __init__(self, database: Database, user_id: str) -> None:
+        self._rows, self._user_id = database.rows, user_id
+
+    def names(self) -> list[str]:
+        rows = self._rows("SELECT name FROM user_memory_cache WHERE user_id = %s", self._user_id)
+        return sorted(row[0] for row in rows)
+
+    def get(self, name: str) -> bytes | None:
+        query = "SELECT data FROM user_memory_cache WHERE user_id = %s AND name = %s"
+        return next((bytes(row[0]) for row in self._rows(query, self._user_id, name)), None)
+
+    def put(self, name: str, data: bytes) -> None:
+        query = """INSERT INTO user_memory_cache VALUES (%s, %s, %s)
+            ON CONFLICT (user_id, name) DO UPDATE SET data = excluded.data"""
+        self._rows(query, self._user_id, name, data)
+
+    def delete(self, name: str) -> None:
+        query = "DELETE FROM user_memory_cache WHERE user_id = %s AND name = %s"
+        self._rows(query, self._user_id, name)

@@ -1,0 +1,210 @@
+"""Connecting to PostgreSQL and bringing its schema up to date."""
+
+import re
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from user_memory.config import Config
+from user_memory.errors import ConfigError, MissingExtraError, StorageError
+from user_memory.records import digest
+
+try:
+    import psycopg
+    from psycopg_pool import ConnectionPool
+except ImportError:
+    raise MissingExtraError("postgres") from None
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+# One step for each version. Records are `json`, which keeps key order and U+0000; `jsonb` does not.
+_SCHEMA = [
+    """
+    CREATE SEQUENCE user_memory_revisions;
+    CREATE TABLE user_memory_users (
+        user_id text PRIMARY KEY, state json, revision bigint,
+        history_revision bigint NOT NULL DEFAULT nextval('user_memory_revisions'));
+    CREATE TABLE user_memory_records (
+        user_id text, kind text, key text, position float8 NOT NULL, record json NOT NULL,
+        metadata jsonb, PRIMARY KEY (user_id, kind, key));
+    CREATE INDEX ON user_memory_records USING gin (metadata jsonb_path_ops);
+    CREATE TABLE user_memory_messages (
+        user_id text, seq bigint, record json NOT NULL, metadata jsonb, PRIMARY KEY (user_id, seq));
+    CREATE INDEX ON user_memory_messages USING gin (metadata jsonb_path_ops);
+    CREATE TABLE user_memory_audit (
+        user_id text NOT NULL, at timestamptz NOT NULL DEFAULT now(), kind text NOT NULL,
+        key text NOT NULL, action text NOT NULL, role text NOT NULL DEFAULT current_user);
+    CREATE INDEX ON user_memory_audit (user_id, at);
+    CREATE TABLE user_memory_cache (
+        user_id text, name text, data bytea NOT NULL, PRIMARY KEY (user_id, name));
+    """,
+]
+_VECTORS = """
+    CREATE EXTENSION IF NOT EXISTS vector;
+    CREATE TABLE user_memory_vectors (
+        owner text, space text, key bigint, embedding vector NOT NULL,
+        PRIMARY KEY (owner, space, key));
+    """
+_WAIT_SECONDS = 10
+
+
+def lock_key(*names: str) -> int:
+    return int(digest("user-memory", *names)[:15], 16)
+
+
+def _parse_url(url: str) -> dict[str, Any]:
+    with suppress(psycopg.Error):
+        parts = psycopg.conninfo.conninfo_to_dict(re.sub(r"^(postgres\w*)\+\w+:", r"\1:", url))
+        # Part of an unescaped password would land in these, and from there in an error.
+        misread = "@" in f"{parts.get('host')}{parts.get('dbname')}"
+        if not misread and re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
+            return parts
+    raise ConfigError(
+        "The PostgreSQL address (MEMORY_STORE_POSTGRES_DSN) is not valid. Write it like "
+        "postgresql://user:password@host:5432/database, with special characters percent-encoded."
+    )
+
+
+class Database:
+    def __init__(self, url: str, pool_size: int | None, max_overflow: int | None) -> None:
+        given = _parse_url(url)
+        self._options = {"connect_timeout": _WAIT_SECONDS, **given, "client_encoding": "utf8"}
+        self.name = "postgresql://{}:{}/{}".format(
+            given.get("host", ""), given.get("port", 5432), given.get("dbname", "")
+        )
+        self._size = pool_size or Config.MEMORY_STORE_POSTGRES_POOL_SIZE
+        overflow = Config.MEMORY_STORE_POSTGRES_MAX_OVERFLOW
+        self._most = self._size + (overflow if max_overflow is None else max_overflow)
+        self._pool: ConnectionPool[Connection] | None = None
+        self._opening = threading.Lock()
+        self._thread = threading.local()
+        self._has_vectors = False
+
+    @property
+    def has_vectors(self) -> bool:
+        with self._errors():
+            self._open_pool()
+        return self._has_vectors
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = str(error).strip().partition("\n")[0]
+            if password := self._options.get("password"):
+                cause = cause.replace(str(password), "***")
+            raise StorageError(
+                f"PostgreSQL at {self.name} failed: {cause}. Check the server and try again."
+            ) from None
+
+    @contextmanager
+    def _own_connection(self) -> Iterator[Connection]:
+        """Outside the pool, for what is held long."""
+        with self._errors(), psycopg.connect(autocommit=True, **self._options) as connection:
+            yield connection
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """Nested calls in one thread share it, so that a small pool cannot deadlock."""
+        if held := getattr(self._thread, "connection", None):
+            yield held
+            return
+        with self._errors(), self._open_pool().connection() as connection:
+            self._thread.connection = connection
+            try:
+                yield connection
+            finally:
+                self._thread.connection = None
+
+    @contextmanager
+    def locked(self, *names: str) -> Iterator[Connection]:
+        """A transaction that runs alone among those with these names."""
+        with self.connection() as connection, connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [lock_key(*names)])
+            yield connection
+
+    @contextmanager
+    def claimed(self, key: int, *, wait: bool) -> Iterator[bool]:
+        """A lock that the server frees when its holder dies."""
+        query = "SELECT pg_advisory_lock(%s), true" if wait else "SELECT pg_try_advisory_lock(%s)"
+        with self._own_connection() as connection:
+            held = connection.execute(query, [key]).fetchall()[0][-1]
+            try:
+                yield held
+            finally:
+                with suppress(psycopg.OperationalError):  # closing frees it too, but not at once
+                    connection.execute("SELECT pg_advisory_unlock_all()")
+
+    def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self.connection() as connection:
+            cursor = connection.execute(query.encode(), values, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
+
+    def _open_pool(self) -> ConnectionPool[Connection]:
+        with self._opening:
+            if self._pool is None:
+                # Directly, since a pool would hide why it cannot connect.
+                with self._own_connection() as connection:
+                    self._has_vectors = _prepare(connection)
+
+                def check(connection: Connection) -> None:
+                    try:
+                        pool.check_connection(connection)
+                    except psycopg.Error:
+                        pool.drain()  # after a restart the others are dead too
+                        raise
+
+                self._pool = pool = ConnectionPool(
+                    kwargs={"autocommit": True, **self._options},
+                    min_size=self._size,
+                    max_size=self._most,
+                    configure=_read_committed,
+                    check=check,
+                    timeout=_WAIT_SECONDS,
+                    reconnect_timeout=_WAIT_SECONDS / 2,
+                    open=True,
+                )
+                weakref.finalize(self, pool.close)
+            return self._pool
+
+
+def _read_committed(connection: Connection) -> None:
+    # A stricter default would take its snapshot before our lock is had, and so read stale rows.
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+
+
+def _prepare(connection: Connection) -> bool:
+    """Create what is missing, and say whether pgvector is there."""
+
+    def value(query: str) -> Any:
+        return connection.execute(query.encode()).fetchall()[0][0]
+
+    # Held until this connection closes, which also makes every later statement see fresh tables.
+    connection.execute("SELECT pg_advisory_lock(%s)", [lock_key("schema")])
+    if not value("SELECT to_regclass('user_memory_schema')"):
+        connection.execute("CREATE TABLE user_memory_schema (version int PRIMARY KEY)")
+    version = value("SELECT coalesce(max(version), 0) FROM user_memory_schema")
+    if version > len(_SCHEMA):
+        raise StorageError(
+            f"The database has schema version {version}, newer than this release reads "
+            f"({len(_SCHEMA)}). Upgrade user-memory; the data is untouched."
+        )
+    for number, step in enumerate(_SCHEMA[version:], version + 1):
+        with connection.transaction():
+            connection.execute(step.encode())
+            connection.execute("INSERT INTO user_memory_schema VALUES (%s)", [number])
+    has_table = "SELECT to_regclass('user_memory_vectors') IS NOT NULL"
+    offered = "SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'"
+    if not value(has_table) and value(offered):
+        # The role may not be allowed to add it, or it may live in a schema out of our sight.
+        with suppress(psycopg.ProgrammingError), connection.transaction():
+            connection.execute(_VECTORS.encode())
+    return bool(value(has_table))

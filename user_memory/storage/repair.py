@@ -1,0 +1,82 @@
+"""Recovering damaged files. The damaged one is always kept beside the result."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from user_memory.errors import DamagedStoreError
+from user_memory.records import Json
+from user_memory.storage import files
+from user_memory.storage.codec import check_version, dumps
+from user_memory.storage.document import from_document, to_document, vanished
+from user_memory.storage.history_file import HistoryFile, turn_messages
+from user_memory.storage.salvage import salvage
+
+_KEPT = ".damaged-"
+
+
+def kept_copies(path: Path) -> list[Path]:
+    siblings = path.parent.iterdir() if path.parent.is_dir() else ()
+    return [sibling for sibling in siblings if sibling.name.startswith(path.name + _KEPT)]
+
+
+def mentions(data: bytes, texts: Sequence[str]) -> bool:
+    """Whether broken JSON holds the start of any of the texts, however it is escaped."""
+    haystack = data.decode(errors="replace").casefold()
+    starts = {text[:24] for text in texts if text.strip()}
+    spellings = (json.dumps(s, ensure_ascii=a)[1:-1] for s in starts for a in (True, False))
+    return any(spelling.casefold() in haystack for spelling in spellings)
+
+
+def _keep(path: Path, data: bytes) -> str:
+    copy = path.with_name(f"{path.name}{_KEPT}{datetime.now():%Y%m%d-%H%M%S-%f}")
+    files.replace_file(copy, [data])
+    return f"The damaged data is kept as {copy}."
+
+
+def _salvage(path: Path) -> tuple[Json, list[str], str]:
+    data = files.read_file(path) or b""
+    document, faults = salvage(data.decode("utf-8-sig", errors="replace"))
+    check_version(document.get("format_version"), path)
+    return document, faults, _keep(path, data)
+
+
+def repair_memories(path: Path, user_id: str) -> list[str]:
+    """The caller holds the file's lock."""
+    document, faults, kept = _salvage(path)
+    ledger = from_document(user_id, document, faults.append)
+    faults += [str(record).rstrip(".") for record in ledger.unreadable]
+    ledger.unreadable = []
+    lost = vanished(ledger)
+    faults += [f"the current version of {memory_id}" for memory_id in sorted(lost)]
+    for entry in ledger.archive:
+        if entry.memory.id in lost:  # its earlier versions must not pass for removed by hand
+            entry.successor = entry.restored_by = None
+    files.replace_file(path, [dumps(to_document(ledger), indent=True)])
+    recovered = f"Recovered {len(ledger.memories)} current and {len(ledger.archive)} archived."
+    return [f"Repaired {path}. {recovered}", kept, *(f"Not recovered: {f}" for f in faults)]
+
+
+def repair_history(history: HistoryFile) -> list[str]:
+    notes = []
+    try:
+        history.last_seq()
+    except DamagedStoreError:
+        path = history.original_path
+        document, faults, kept = _salvage(path)
+        given, turns = document.get("conversations"), []
+        for number, turn in enumerate(given if isinstance(given, list) else [], 1):
+            try:
+                list(turn_messages(turn))
+                turns.append(turn)
+            except (AttributeError, LookupError, TypeError, ValueError):
+                faults.append(f"turn {number} is incomplete")
+        files.replace_file(path, [dumps({**document, "conversations": turns}, indent=True)])
+        notes += [f"Repaired {path}. Recovered {len(turns)} turns.", kept]
+        notes += [f"Not recovered: {fault}" for fault in faults]
+    if lines := history.damaged_lines():
+        notes.append(_keep(history.path, b"".join(lines.values())))
+        history.drop_lines(set(lines.values()))
+        notes += [f"Not recovered: line {number} of {history.path}" for number in lines]
+    return notes

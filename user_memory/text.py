@@ -1,0 +1,78 @@
+"""Measuring, shortening and displaying users' text."""
+
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LINE_BREAK = re.compile("\r\n|[\n\r\t\u2028\u2029]")
+_TOKEN = re.compile(r"[A-Za-z]{1,5}|[0-9]{1,3}|[^ ]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？])|\n")
+_ABBREVIATED = re.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|[A-Z])\.$")
+
+
+def escape_controls(text: str) -> str:
+    """Control characters, line breaks among them, spelled out so that a terminal shows them."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """Text that cannot pass for a second record, in a prompt or on a terminal."""
+    return escape_controls(_LINE_BREAK.sub(" ", text))
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that needs no tokenizer and errs on the high side for the common ones."""
+    return max(len(_TOKEN.findall(text)), -(-len(text) // 4))
+
+
+def flatten(value: Any) -> str:
+    """A JSON value as plain words: `field: value; field: value`."""
+    if isinstance(value, dict):
+        fields = ((name.replace("_", " "), inner) for name, inner in value.items())
+        return "; ".join(
+            f"{name}: ({flatten(inner)})"
+            if isinstance(inner, dict)
+            else f"{name}: {flatten(inner)}"
+            for name, inner in fields
+            if inner not in (None, "")
+        )
+    if isinstance(value, list):
+        return ", ".join(map(flatten, value))
+    return value if isinstance(value, str) else str(value).lower()
+
+
+def sentences(text: str) -> list[str]:
+    found: list[list[str]] = []
+    for piece in filter(None, map(str.strip, _SENTENCE_END.split(text))):
+        if found and _ABBREVIATED.search(found[-1][-1][-8:]):
+            found[-1].append(piece)
+        else:
+            found.append([piece])
+    return [" ".join(pieces) for pieces in found]
+
+
+def key_sentences(candidates: list[str], max_tokens: int) -> list[str]:
+    """Those that say the most, within the budget, in their order.
+
+    A word counts once, and for less the more sentences have it, so repetition loses. Names and
+    numbers count double.
+    """
+    unique = list(dict.fromkeys(candidates))[:2000]
+    words = [set(re.findall(r"(?<=\s)[A-Z]\w+|\d+|\w{4,12}", sentence)) for sentence in unique]
+    spread = Counter(word for own in words for word in own)
+    weight = {word: (1 if word.islower() else 2) / count for word, count in spread.items()}
+    cost = {index: count_tokens(sentence) + 1 for index, sentence in enumerate(unique)}
+    chosen = []
+    while fitting := [index for index in cost if cost[index] <= max_tokens]:
+        best = max(fitting, key=lambda i: sum(map(weight.__getitem__, words[i])) / cost[i] ** 0.5)
+        chosen.append(best)
+        max_tokens -= cost.pop(best)
+        weight.update(dict.fromkeys(words[best], 0))
+    return [unique[index] for index in sorted(chosen)]
