@@ -1,30 +1,167 @@
-"""Judges one pair of facts."""
+"""Judges one pair of facts, and names the keys under which a fact finds its pairs."""
 
-import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
+from user_memory.consolidation.cards import Card, compare_cards, read_card
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.statements import Statement, read
+from user_memory.consolidation.english.syntax import Change
+from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.model import Fact
-from user_memory.consolidation.verdict import Reason, Verdict, same, update
+from user_memory.consolidation.notes import compare, suspect
+from user_memory.consolidation.reversals import opposites, states
+from user_memory.consolidation.tags import by_first_tag, first_tag
+from user_memory.consolidation.verdict import Reason, Verdict, same, strongest, update
+from user_memory.consolidation.wording import plain
+
+# A newer fact that is this much less confident does not supersede unasked.
+CONFIDENCE_MARGIN = 0.2
+_DAY = 86_400
+_YEAR = 365.2425 * _DAY
+_MAX_WORD_KEYS = 24
+
+
+class Reading(NamedTuple):
+    plain: str
+    statements: tuple[Statement, ...] = ()
+    card: Card | None = None
 
 
 class Entry:
-    def __init__(self, fact: Fact, reading: tuple[str, ...] | None = None) -> None:
+    """A fact, read once."""
+
+    __slots__ = ("essential_keys", "fact", "reading", "word_keys")
+
+    def __init__(self, fact: Fact, reading: Reading | None = None) -> None:
         self.fact = fact
-        words = re.findall(r"-?\w+[+#]*|[^\w\s.,!?;:]", fact.text.casefold())
-        self.reading = reading or (*fact.key, *words)
-        self.essential_keys: list[Hashable] = [(fact.scope, self.reading)]
-        self.word_keys: list[Hashable] = [(fact.scope, tag) for tag in fact.tags[:1]]
+        self.reading = reading or _read(fact)
+        self.essential_keys = _scoped(fact, _essential_keys(fact, self.reading))
+        self.word_keys = _scoped(fact, _word_keys(self.reading))[:_MAX_WORD_KEYS]
 
-    def position(self) -> tuple[float, str, str]:
-        return self.fact.said, self.fact.text, self.fact.id
+    @property
+    def reports_change(self) -> bool:
+        return any(s.clause.change >= Change.CHANGED for s in self.reading.statements)
+
+    def position(self) -> tuple[object, ...]:
+        """Its place in time. At one instant an update follows what it updates."""
+        fact = self.fact
+        return fact.said, self.reports_change, fact.text, fact.key, fact.tags, fact.id
 
 
-def judge(older: Entry, newer: Entry, *, first_tag_wins: bool) -> Verdict | None:
-    if older.reading == newer.reading:
+def judge(
+    older: Entry, newer: Entry, *, first_tag_wins: bool = False, closeness: float = 0.0
+) -> Verdict | None:
+    old, new = older.reading, newer.reading
+    if old.card and new.card:
+        verdict = compare_cards(old.card, new.card)
+    elif old.card or new.card:
+        return None
+    else:
+        verdict = _judge_notes(older, newer, first_tag_wins, closeness)
+    if verdict is None or not verdict.sure:
+        return verdict
+    return (
+        _guard_merge(older, newer, verdict)
+        if verdict.same
+        else _guard_update(older, newer, verdict)
+    )
+
+
+def _judge_notes(
+    older: Entry, newer: Entry, first_tag_wins: bool, closeness: float
+) -> Verdict | None:
+    old, new = older.reading, newer.reading
+    if old.plain == new.plain:
         return same(Reason.DUPLICATE)
-    old, new = older.fact.tags, newer.fact.tags
-    if not old or old[:1] != new[:1]:
-        return None
-    if not first_tag_wins and old[1:] and new[1:] and set(old[1:]).isdisjoint(new[1:]):
-        return None
-    return update(Reason.FIRST_TAG, old[0], sure=older.fact.said < newer.fact.said)
+    year = 1970 + int(older.fact.said // _YEAR)
+    verdict = compare(old.statements, new.statements, year)
+    if verdict and verdict.reason is Reason.REWORDED:
+        verdict = verdict._replace(fuller=len(new.plain) - len(old.plain))
+    tag = first_tag(newer.fact)
+    if tag and tag == first_tag(older.fact) and not (verdict and verdict.same and verdict.sure):
+        if first_tag_wins:
+            return update(Reason.FIRST_TAG, newer.fact.tags[0])
+        if verdict and verdict.sure:
+            return verdict._replace(attribute=newer.fact.tags[0])
+        if not verdict or verdict.reason is not Reason.PARTLY_CHANGED:
+            tagged = by_first_tag(older.fact, newer.fact, old.statements, new.statements)
+            hunch = verdict or suspect(old.statements, new.statements, closeness)
+            # Where the newer may only repeat part of the older, retiring it would lose the rest.
+            if hunch and hunch.same and hunch.fuller < 0:
+                return hunch
+            return strongest(hunch, tagged)
+    return verdict or suspect(old.statements, new.statements, closeness)
+
+
+def _guard_merge(older: Entry, newer: Entry, verdict: Verdict) -> Verdict:
+    a, b = older.fact, newer.fact
+    dated = any(not s.words.isdisjoint(lexicon.RELATIVE_DAYS) for s in newer.reading.statements)
+    if dated and b.said - a.said >= _DAY:
+        return verdict.doubted(Reason.SIMILAR)  # "Ran 5 km today", said on two days.
+    if a.temporary != b.temporary:
+        lasting = 1 if a.temporary else -1
+        if verdict.reason in (Reason.DUPLICATE, Reason.REWORDED) or verdict.fuller * lasting >= 0:
+            return verdict._replace(fuller=lasting)
+        return verdict.doubted(Reason.TEMPORARY)
+    return verdict
+
+
+def _guard_update(older: Entry, newer: Entry, verdict: Verdict) -> Verdict:
+    a, b = older.fact, newer.fact
+    if a.said == b.said and older.reports_change == newer.reports_change:
+        return verdict.doubted(Reason.SAME_INSTANT)
+    if b.temporary and not a.temporary:
+        return verdict.doubted(Reason.TEMPORARY)
+    trusted = 1.0 if a.confidence is None else a.confidence
+    if b.confidence is not None and trusted - b.confidence > CONFIDENCE_MARGIN + 1e-9:
+        return verdict.doubted(Reason.LESS_CONFIDENT)
+    return verdict
+
+
+def _read(fact: Fact) -> Reading:
+    if fact.key:
+        return Reading("", card=read_card(fact))
+    return Reading(plain(fact.text), read(fact.text))
+
+
+def _scoped(fact: Fact, keys: Iterator[Hashable]) -> list[Hashable]:
+    return [(fact.scope, key) for key in dict.fromkeys(keys)]
+
+
+def _essential_keys(fact: Fact, reading: Reading) -> Iterator[Hashable]:
+    """Keys that few facts share unless they repeat or update each other."""
+    if card := reading.card:
+        yield "key", card.spelling
+        yield "key words", card.words
+        return
+    yield "text", reading.plain
+    if tag := first_tag(fact):
+        yield "tag", tag
+    for statement in reading.statements:
+        yield "words", statement.words
+        for claim in statement.claims:
+            yield "claim", claim.attribute, claim.qualifiers
+        for state in states(statement):
+            for key in (state, *sorted(opposites(state))):
+                yield "state", statement.subject, key
+        template = (
+            t.lemma if t.shape is Shape.WORD else ""
+            for t in statement.tokens[len(statement.subject) :]
+        )
+        yield "template", statement.subject, *template
+
+
+def _word_keys(reading: Reading) -> Iterator[Hashable]:
+    if card := reading.card:
+        for path in sorted(card.values):
+            yield from (("value", value) for value in sorted(card.values[path]))
+    for statement in reading.statements:
+        yield "verb", statement.subject, statement.clause.verb
+        yield from statement.terms
+        yield from sorted(statement.asides)
+        for token in statement.tokens:
+            if token.lemma in lexicon.KINDS:
+                yield "kind", lexicon.KINDS[token.lemma]
+        for claim in statement.claims:
+            yield "attribute", claim.attribute

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from user_memory.consolidation.model import Action, Decision, Embed, Fact
+from user_memory.consolidation.neighbours import close_pairs
+from user_memory.consolidation.notes import CLOSE_FOR_CHANGE
 from user_memory.consolidation.pairs import Entry, judge
-from user_memory.consolidation.verdict import Verdict
+from user_memory.consolidation.verdict import Reason, Verdict
 
 # A search for partners gives up after this many that stay, which keeps the time linear.
 MISSES_PER_KEY = 8
@@ -36,13 +38,31 @@ class Timeline:
         """The doubtful pairs among the settled facts, a few for each fact at most."""
         asked: defaultdict[Entry, list[Entry]] = defaultdict(list)
         decisions = []
-        for older, newer, verdict in self._doubts:
+        for older, newer, verdict in [
+            *self._doubts,
+            *(self._close_in_meaning(embed) if embed else ()),
+        ]:
             busiest = max(len(asked[older]), len(asked[newer]))
             if busiest < REVIEWS_PER_FACT and newer not in asked[older]:
                 asked[older].append(newer)
                 asked[newer].append(older)
                 decisions.append(_decision("review", older, newer, verdict))
         return decisions
+
+    def _close_in_meaning(self, embed: Embed) -> list[Pair]:
+        notes: defaultdict[str, list[Entry]] = defaultdict(list)
+        for entry in self._in_order():
+            if entry.reading.statements:
+                notes[entry.fact.scope].append(entry)
+        found = []
+        for entries in notes.values():
+            texts = [entry.fact.text for entry in entries]
+            for earlier, later, cosine in close_pairs(texts, embed, CLOSE_FOR_CHANGE):
+                older, newer = entries[earlier], entries[later]
+                verdict = judge(older, newer, closeness=cosine)
+                if verdict and not older.fact.apart & newer.fact.apart:
+                    found.append((-cosine, len(found), (older, newer, verdict)))
+        return [pair for *_, pair in sorted(found)]
 
     def _in_order(self) -> list[Entry]:
         return sorted(self._current.values(), key=Entry.position)
@@ -74,8 +94,11 @@ class Timeline:
                 again = judge(older, entry, first_tag_wins=self._first_tag_wins)
                 if not (again and again.same and again.sure) or older.fact.apart & entry.fact.apart:
                     continue
-                if older in contested and again.reason.name == "CONTAINED" and again.fuller < 0:
-                    continue  # Its details are in doubt, and a merge would make them the newest.
+                if older in contested and again.fuller < 0:
+                    # Its wording is in doubt, and keeping it would make it the newest word.
+                    if again.reason is Reason.CONTAINED or entry.fact.temporary:
+                        continue
+                    again = again._replace(fuller=0)
                 decisions.append(_decision("merge", older, entry, again))
                 index.remove(older)
                 entry = self._merge(older, entry, again)

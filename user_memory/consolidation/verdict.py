@@ -47,3 +47,7 @@ def same(reason: Reason, *, sure: bool = True, fuller: int = 0) -> Verdict:
 
 def update(reason: Reason, attribute: str = "", *, sure: bool = True) -> Verdict:
     return Verdict(False, sure, reason, attribute)
+
+
+def strongest(*verdicts: Verdict | None) -> Verdict | None:
+    return max(filter(None, verdicts), key=lambda verdict: verdict.sure, default=None)

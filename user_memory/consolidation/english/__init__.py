@@ -1,0 +1,1 @@
+"""Reads English statements: text to tokens, tokens to clauses, clauses to claims."""

@@ -1,0 +1,182 @@
+"""Turns a clause into claims: which attribute has which value, for whom and when."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.changes import is_time
+from user_memory.consolidation.english.syntax import Clause, Mood, Phrase
+from user_memory.consolidation.english.tokens import Shape, Token
+
+
+class Holds(Enum):
+    """How many values an attribute has at a time."""
+
+    ONE = auto()
+    USUALLY_ONE = auto()
+    MANY = auto()
+
+
+class Claim(NamedTuple):
+    attribute: str
+    qualifiers: frozenset[str]
+    """Whose it is and when it applies. Claims conflict only where these agree."""
+    value: Phrase
+    holds: Holds
+    literal: bool = False
+    """Any words are the value itself, and not a remark about it."""
+
+
+_Found = tuple[str, Phrase, Holds]
+_UNSAID = frozenset({"current", "preferred", "the"})
+
+
+def claims(clause: Clause) -> list[Claim]:
+    """The attributes that the clause states; none when it states no known kind."""
+    if clause.mood is Mood.UNREAL or clause.ending or not clause.object.words:
+        return []
+    subject = [token for token in clause.subject if not token.role]
+    if clause.verb == "be" and subject and (claim := _of_subject(clause, subject)):
+        return [claim]
+    found, rest = _of_verb(clause)
+    qualifiers = _qualifiers(subject, rest)
+    return [Claim(attribute, qualifiers, value, holds) for attribute, value, holds in found]
+
+
+def place_name(phrase: Phrase) -> str:
+    """The first place of "Portland, Oregon"."""
+    end = next((i for i, token in enumerate(phrase.tokens) if token.role == "comma"), None)
+    return " ".join(
+        token.lemma for token in phrase.tokens[:end] if not token.role or token.role == "new"
+    )
+
+
+def is_named(phrase: Phrase) -> bool:
+    words = phrase.words
+    if (
+        not words
+        or lexicon.KINDS.get(words[0].lemma) in ("nationality", "language")
+        and not words[1:]
+    ):
+        return False
+    return words[0].name or words[-1].name or place_name(phrase) in lexicon.PLACES
+
+
+def _qualifiers(subject: list[Token], phrases: list[Phrase]) -> frozenset[str]:
+    words = {token.lemma for token in subject} - _UNSAID
+    people = [token.lemma for token in subject if token.lemma in lexicon.PEOPLE]
+    if len(people) > 1:
+        words.add(" ".join(people))  # A sister's husband is not a husband's sister.
+    for phrase in phrases:
+        words.update(phrase.lemmas)
+        if phrase.link not in ("", "for", *lexicon.WEAK_PREPOSITIONS):
+            words.add(phrase.link)
+    return frozenset(words)
+
+
+def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
+    """Read "my X is Y"."""
+    value, extras = clause.object, clause.phrases[1:]
+    end = next((i for i, t in enumerate(clause.subject) if i and t.role == "preposition"), None)
+    heads = [token for token in clause.subject[:end] if not token.role]
+    if not heads:
+        return None
+    if value.link == "named" and heads[-1].lemma not in lexicon.SOLE_PEOPLE:
+        return Claim("name", _qualifiers(subject, extras), value, Holds.USUALLY_ONE, True)
+    if heads[-1].lemma == "name" and heads[:-1] and heads[-2].lemma in lexicon.SOLE_PEOPLE:
+        subject = [token for token in subject if token is not heads[-1]]
+        heads.pop()
+    head = heads[-1]
+    others = [token for token in subject if token is not head]
+    modifiers = {token.lemma for token in heads[:-1]}
+    selected = not modifiers.isdisjoint(lexicon.SELECTORS)
+    if head.lemma in lexicon.PEOPLE and not selected:
+        if not is_named(value) or value.link not in ("", "named") or value.determiner == "a":
+            return None
+        if head.lemma not in lexicon.SOLE_PEOPLE and not modifiers & {"best"}:
+            return Claim("name", _qualifiers(subject, extras), value, Holds.USUALLY_ONE, True)
+    known = head.lemma in lexicon.LABELS | lexicon.THINGS | lexicon.PEOPLE | lexicon.SEVERAL
+    if not (known or selected or clause.labelled or (modifiers and not head.name)):
+        return None
+    attribute = head.lemma if others and not modifiers <= _UNSAID | lexicon.PEOPLE else ""
+    attribute = attribute or lexicon.ALIASES.get(head.lemma, head.lemma)
+    literal = selected or head.lemma in lexicon.LABELS or (clause.labelled and known)
+    holds = _holds(clause, head, modifiers, selected)
+    return Claim(attribute, _qualifiers(others, extras), value, holds, literal)
+
+
+def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> Holds:
+    first = clause.subject[0]
+    plural = head.word.endswith("s") and not head.lemma.endswith("s")
+    if first.word in ("a", "an", "one") or not modifiers.isdisjoint(lexicon.BYGONE - {"1st"}):
+        return Holds.MANY
+    if selected:
+        several = plural or ("current" in modifiers and head.lemma in lexicon.SEVERAL)
+        return Holds.USUALLY_ONE if several else Holds.ONE
+    if head.lemma in lexicon.SEVERAL:
+        return Holds.MANY
+    if head.lemma not in lexicon.LABELS | lexicon.THINGS | lexicon.PEOPLE:
+        return Holds.USUALLY_ONE
+    identifies = head.lemma in ("name", "number", "id", "code", "title")
+    if identifies and not modifiers.isdisjoint(lexicon.SEVERAL | lexicon.PEOPLE):
+        return Holds.USUALLY_ONE
+    return Holds.USUALLY_ONE if head.lemma in ("preference", "client", "tool", "app") else Holds.ONE
+
+
+def _of_verb(clause: Clause) -> tuple[list[_Found], list[Phrase]]:
+    """Read "lives in X", "works at X as Y" and "is 41". Also return the phrases left over."""
+    found: list[_Found] = []
+    rest = []
+    for index, phrase in enumerate(clause.phrases):
+        frame = _frame(clause, phrase, index, employed=any(f[0] == "job" for f in found))
+        if frame and all(frame[0] != other[0] for other in found):
+            found.append(frame)
+        else:
+            rest.append(phrase)
+    return found, rest
+
+
+def _frame(clause: Clause, phrase: Phrase, index: int, *, employed: bool) -> _Found | None:
+    lemmas = phrase.lemmas
+    if not lemmas:
+        return None
+    verb = "work" if employed and clause.verb == "be" else clause.verb
+    if index == 0 and not phrase.link and (state := _state(verb, phrase)):
+        return state
+    attribute = lexicon.FRAMES.get(f"{verb} {phrase.link}".strip(), "")
+    if not attribute or (index and not phrase.link) or (is_time(phrase) and attribute != "salary"):
+        return None
+    counted = phrase.words[0].shape is Shape.NUMBER
+    if attribute in ("salary", "weight"):
+        money = not {"dollar", "pound", "euro", "yen", "rupee"}.isdisjoint(lemmas)
+        return (attribute, phrase, Holds.ONE) if counted and (money or verb != "make") else None
+    if attribute == "job":
+        return attribute, phrase, Holds.ONE
+    if attribute == "employer" and not is_named(phrase):
+        return (attribute, phrase, Holds.USUALLY_ONE) if lemmas[-1] in lexicon.WORKPLACES else None
+    if attribute == "school" and verb != "study":
+        schools = {"school", "university", "college", "academy", "primary", "high", "elementary"}
+        return (
+            (attribute, phrase, Holds.ONE) if schools & set(lemmas) and is_named(phrase) else None
+        )
+    if not is_named(phrase) and lemmas[0] not in lexicon.KINDS:
+        return None
+    unsure = attribute in ("hometown", "bank") or (attribute == "employer" and clause.verb == "be")
+    return attribute, phrase, Holds.USUALLY_ONE if unsure else Holds.ONE
+
+
+def _state(verb: str, phrase: Phrase) -> _Found | None:
+    lemmas, first = phrase.lemmas, phrase.words[0]
+    if verb in ("be", "follow", "eat") and lexicon.KINDS.get(lemmas[0]) == "diet":
+        if lemmas[1:] == ("diet",) or (verb != "follow" and not lemmas[1:]):
+            one = lemmas[0] not in ("keto", "paleo", "mediterranean")
+            return "diet", Phrase("", "", (first,)), Holds.ONE if one else Holds.USUALLY_ONE
+    if verb != "be":
+        return None
+    if first.shape is Shape.NUMBER and lemmas[1:] in ((), ("year", "old")) and len(lemmas[0]) < 4:
+        return "age", Phrase("", "", (first,)), Holds.ONE
+    if first.shape is Shape.NUMBER and lemmas[-1] == "tall":
+        return "height", phrase._replace(tokens=phrase.tokens[:-1]), Holds.ONE
+    if lemmas[-1] in lexicon.JOBS and not any(token.role == "of" for token in phrase.tokens):
+        return "job", phrase, Holds.USUALLY_ONE
+    return None

@@ -1,0 +1,99 @@
+"""Rewrites the many wordings of one thing into a single one, from the table of phrases."""
+
+from dataclasses import dataclass, field
+from itertools import product
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.lexicon import Form
+from user_memory.consolidation.english.tokens import Shape, Token, tokenize, word_token
+
+
+@dataclass(slots=True)
+class _Node:
+    following: dict[str, "_Node"] = field(default_factory=dict)
+    replacement: list[Token] | None = None
+    stative: bool = False
+    """Its "be" is optional, as in "based in": the participle does not make it past."""
+
+
+def _trie() -> _Node:
+    root = _Node()
+    for wording, listing in lexicon.table("phrases")["rewrites"].items():
+        replacement = tokenize(wording)
+        for pattern in lexicon.entries(listing):
+            choices = [
+                part.rstrip("?").split("/") + [""] * part.endswith("?") for part in pattern.split()
+            ]
+            for words in product(*choices):
+                node = root
+                for word in filter(None, words):
+                    node = node.following.setdefault(word, _Node())
+                node.replacement, node.stative = replacement, "be?" in pattern
+    return root
+
+
+_ROOT = _trie()
+_EVERY = word_token("every")
+
+
+def rewrite(tokens: list[Token]) -> list[Token]:
+    rewritten: list[Token] = []
+    position = 0
+    while position < len(tokens):
+        end, node = _longest(_ROOT, tokens, position)
+        if node is None:
+            rewritten.append(tokens[position])
+            position += 1
+        else:
+            rewritten += _replacement(node, tokens[position:end])
+            position = end
+    return [_in_context(rewritten, index) for index in range(len(rewritten))]
+
+
+def _longest(node: _Node, tokens: list[Token], position: int) -> tuple[int, _Node | None]:
+    best = (position, node) if node.replacement is not None else (0, None)
+    if position < len(tokens):
+        token = tokens[position]
+        for key in (token.word, token.lemma, token.verb):
+            if key in node.following:
+                found = _longest(node.following[key], tokens, position + 1)
+                best = found if found[0] > best[0] else best
+    return best
+
+
+def _replacement(node: _Node, matched: list[Token]) -> list[Token]:
+    first = matched[0]
+    form = first.form
+    if node.stative and first.verb != "be":
+        form = Form.STATE
+    elif form is Form.NONE:
+        form = Form.PAST if first.word.endswith(("ed", "ore", "ew")) else Form.STATE
+    replacement = list(node.replacement or ())
+    if matched[-1].name and not any(token.verb or token.role for token in replacement):
+        return [token._replace(name=True) for token in replacement]
+    for index, token in enumerate(replacement):
+        if token.word == token.verb and (
+            index == 0 or replacement[index - 1].role != "preposition"
+        ):
+            lemma = lexicon.GERUNDS[token.verb] if form is Form.ING else token.lemma
+            replacement[index] = token._replace(form=form, lemma=lemma, role="")
+            break
+    return replacement
+
+
+def _in_context(tokens: list[Token], index: int) -> Token:
+    """Read the few words whose sense depends on a neighbour."""
+    token = tokens[index]
+    before = tokens[index - 1] if index else token
+    after = tokens[index + 1] if index + 1 < len(tokens) else None
+    if token.word in ("a", "an") and after and after.lemma in lexicon.PERIODS:
+        counted = any(
+            earlier.shape is Shape.NUMBER for earlier in tokens[max(index - 3, 0) : index]
+        )
+        return _EVERY if counted and before.role != "preposition" else token
+    hour = token.shape is Shape.NUMBER and token.lemma.isdigit() and len(token.lemma) <= 2
+    if hour and before.word == "at" and int(token.lemma) < 24 and (after is None or after.role):
+        return token._replace(lemma=f"{token.lemma}:00", shape=Shape.TIME)
+    if token.word == "too" and after and not after.role:
+        return token._replace(role="")
+    return token

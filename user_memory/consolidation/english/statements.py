@@ -1,0 +1,103 @@
+"""A note's text as statements that can be compared."""
+
+from dataclasses import dataclass
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.changes import is_time, settle, year_of
+from user_memory.consolidation.english.claims import Claim, claims
+from user_memory.consolidation.english.phrases import rewrite
+from user_memory.consolidation.english.syntax import Clause, Phrase, clauses
+from user_memory.consolidation.english.tokens import Shape, Token, tokenize, word_token
+
+# Longer notes are not read: only an exact duplicate or the first-tag rule can retire them.
+MAX_CHARACTERS = 1200
+MAX_STATEMENTS = 12
+
+_SILENT = frozenset({"every", "named", "name", "current"})
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    clause: Clause
+    claims: tuple[Claim, ...]
+    subject: tuple[str, ...]
+    tokens: tuple[Token, ...]
+    """The words that carry its meaning, in order, without asides."""
+    terms: tuple[str, ...]
+    """The root of each of those words."""
+    gaps: tuple[str, ...]
+    """The small word before each of them."""
+    asides: frozenset[str]
+    words: frozenset[str]
+    """The terms without the verb and the prepositions."""
+    people: frozenset[str]
+    """The relatives, pets and so on in its subject."""
+    year: int | None
+    """The year in which a change is said to have happened."""
+
+    @property
+    def predicate(self) -> tuple[str, ...]:
+        return self.terms[len(self.subject) :]
+
+
+def read(text: str) -> tuple[Statement, ...]:
+    if len(text) > MAX_CHARACTERS:
+        return ()
+    found = clauses(rewrite(tokenize(text)))
+    return tuple(map(_statement, found)) if len(found) <= MAX_STATEMENTS else ()
+
+
+def root(lemma: str) -> str:
+    return lexicon.ROOTS.get(lemma, lemma)
+
+
+def _statement(clause: Clause) -> Statement:
+    settle(clause)
+    subject = _terms(clause.subject, "")
+    terms = subject + [(word_token(modal), "") for modal in clause.modals]
+    if clause.verb not in ("be", "have"):
+        terms.append((Token(clause.verb, clause.verb, "verb"), ""))
+    for index, phrase in enumerate(clause.phrases):
+        terms += _phrase_terms(phrase, clause.verb if index == 0 else "")
+    asides = {lemma for phrase in (*clause.asides, clause.replaced) for lemma in phrase.lemmas}
+    return Statement(
+        clause,
+        tuple(claims(clause)),
+        subject=tuple(root(token.lemma) for token, _ in subject),
+        tokens=tuple(token for token, _ in terms),
+        terms=tuple(root(token.lemma) for token, _ in terms),
+        gaps=tuple(gap for _, gap in terms),
+        asides=frozenset(asides),
+        words=frozenset(root(token.lemma) for token, _ in terms if not token.role),
+        people=frozenset(token.lemma for token, _ in subject) & lexicon.PEOPLE,
+        year=next(filter(None, map(year_of, clause.asides)), None),
+    )
+
+
+def _phrase_terms(phrase: Phrase, verb: str) -> list[tuple[Token, str]]:
+    """A preposition counts where it carries meaning, as it does straight after a full verb."""
+    link = phrase.link
+    weak = link in lexicon.WEAK_PREPOSITIONS or link in _SILENT
+    if verb not in ("", "be", "have") and link in ("in", "at", "on", "as") and not is_time(phrase):
+        weak = False
+    terms = _terms(list(phrase.tokens), link or verb)
+    if link and not weak:
+        terms.insert(0, (Token(link, link, "preposition"), ""))
+    return terms
+
+
+def _terms(tokens: list[Token], gap: str) -> list[tuple[Token, str]]:
+    terms: list[tuple[Token, str]] = []
+    for index, token in enumerate(tokens):
+        periodic = token.lemma == "every" and any(
+            after.lemma in ("day", "week", "month", "year") or after.shape is not Shape.WORD
+            for after in tokens[index + 1 : index + 2]
+        )
+        meaningful = token.role in ("", "self", "negation") or token.word in ("or", "but")
+        meaningful |= token.role == "preposition" and token.word not in lexicon.WEAK_PREPOSITIONS
+        if periodic or (meaningful and (token.lemma not in _SILENT or not tokens[1:])):
+            terms.append((token, gap))
+            gap = ""
+        elif token.role not in ("article", "possessive", "new"):
+            gap = token.lemma
+    return terms

@@ -1,0 +1,191 @@
+"""Whether two statements say the same, or one says what the other does and more."""
+
+from itertools import groupby
+
+from rapidfuzz.distance import OSA
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.changes import is_time
+from user_memory.consolidation.english.claims import Holds
+from user_memory.consolidation.english.statements import Statement, root
+from user_memory.consolidation.english.syntax import Mood
+from user_memory.consolidation.english.tokens import Shape, Token
+from user_memory.consolidation.verdict import Reason, Verdict, same
+
+_LISTING = ("and", ",")
+
+
+def restates(old: Statement, new: Statement) -> Verdict | None:
+    a, b = old.clause, new.clause
+    if a.negated != b.negated or a.mood is not b.mood or not (old.terms and new.terms):
+        return None
+    if not (old.asides <= new.asides or new.asides <= old.asides):
+        return None
+    detail = len(new.asides) - len(old.asides)
+    fuller = _by_claims(old, new)
+    if fuller is None:
+        fuller = _by_terms(old, new)
+    if fuller is None:
+        return None
+    sure = fuller * detail >= 0 and a.additive == b.additive
+    if fuller or detail:
+        return same(Reason.CONTAINED, sure=sure, fuller=fuller or detail)
+    return same(Reason.REWORDED, sure=sure)
+
+
+def difference(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[slice, slice]:
+    """What is left of each when their common beginning and end are set aside."""
+    shortest = min(len(a), len(b))
+    start = next((i for i in range(shortest) if a[i] != b[i]), shortest)
+    end = next((i for i in range(shortest - start) if a[-1 - i] != b[-1 - i]), shortest - start)
+    return slice(start, len(a) - end), slice(start, len(b) - end)
+
+
+def _by_claims(old: Statement, new: Statement) -> int | None:
+    a, b = _claimed(old), _claimed(new)
+    if not a or not b or old.clause.modals != new.clause.modals:
+        return None
+    if not _names_agree(old, new) or (a != b and old.clause.negated):
+        return None
+    return len(b) - len(a) if a <= b or b <= a else None
+
+
+def _claimed(statement: Statement) -> set[tuple[object, ...]]:
+    return {
+        (claim.attribute, claim.qualifiers, tuple(map(root, claim.value.lemmas)), link)
+        for claim in statement.claims
+        if claim.holds is not Holds.MANY
+        for link in [claim.value.link if statement.clause.verb == "be" else ""]
+        for link in ["" if link in ("named", "at", "on", "from") else link]
+    }
+
+
+def _by_terms(old: Statement, new: Statement) -> int | None:
+    if not _verbs_agree(old, new) or not _names_agree(old, new):
+        return None
+    a, b = _without_links(old), _without_links(new)
+    if old.terms == new.terms:
+        return 0 if _gaps_agree(old, new) else None
+    if sorted(a) == sorted(b) and _reordered(old, new):
+        return 0
+    if len(old.terms) == len(new.terms):
+        slips = [(x, y) for x, y in zip(old.tokens, new.tokens, strict=True) if x.lemma != y.lemma]
+        return 0 if len(slips) == 1 and _is_typo(*slips[0]) else None
+    short, long = sorted((old, new), key=lambda statement: len(statement.terms))
+    if _adds_detail(short, long, newer_is_longer=long is new):
+        return 1 if long is new else -1
+    return None
+
+
+def _without_links(statement: Statement) -> list[str]:
+    """ "Allergic to nuts" has a "to" that "nut allergy" lacks."""
+    terms = statement.terms
+    bound = ("allergy", "intolerance", "sensitivity", "subscribe")
+    return [t for i, t in enumerate(terms) if not (t == "to" and i and terms[i - 1] in bound)]
+
+
+def _verbs_agree(old: Statement, new: Statement) -> bool:
+    """Being a doctor is not having one, and having a son is not having sons."""
+    a, b = old.clause, new.clause
+    if {a.verb, b.verb} == {"be", "have"}:
+        being = a if a.verb == "be" else b
+        if old.subject == new.subject and being.explicit and being.object.words:
+            head = being.object.words[-1]
+            adjective = head.lemma in lexicon.ROOTS or head.lemma == "allergy"
+            return not being.object.link and being.object.determiner != "the" and adjective
+        owner = b if being is a else a
+        named = any(p.link == "named" for p in owner.phrases)
+        return (
+            named
+            or not being.explicit
+            or owner.object.lemmas[-1:] not in [(job,) for job in lexicon.JOBS & new.words]
+        )
+    if a.verb == b.verb == "have" and a.object.words and b.object.words and not a.negated:
+        return (a.object.determiner == "a") == (b.object.determiner == "a") or (
+            a.object.words[-1].word.endswith("s") == b.object.words[-1].word.endswith("s")
+        )
+    return old.subject == new.subject or "be" in (a.verb, b.verb) or not (a.explicit and b.explicit)
+
+
+def _names_agree(old: Statement, new: Statement) -> bool:
+    """Williams is not the plural of William."""
+    names = {token.lemma: token.word for token in old.tokens if token.name}
+    return not any(
+        token.name and token.lemma in names and f"{token.lemma}s" in pair and len(pair) == 2
+        for token in new.tokens[1:]
+        for pair in [{token.word, names.get(token.lemma)}]
+    )
+
+
+def _gaps_agree(old: Statement, new: Statement) -> bool:
+    """ "Tom is a manager" has the terms of "Tom's manager", and "cats and dogs" of "cat dogs"."""
+    if old.subject != new.subject and old.clause.verb == new.clause.verb == "be":
+        return not (old.clause.explicit and new.clause.explicit) or all(
+            statement.subject for statement in (old, new)
+        )
+    for a, b in zip(old.gaps[1:], new.gaps[1:], strict=True):
+        if a != b and (
+            {a, b} == {"of", "'s"} or (a == "and") != (b == "and") and "," not in (a, b)
+        ):
+            return False
+    return True
+
+
+def _reordered(old: Statement, new: Statement) -> bool:
+    """Whether the order differs only as the grammar does, leaving each word its part."""
+    a, b = tuple(_without_links(old)), tuple(_without_links(new))
+    if a == b:
+        return True
+    left, right = difference(a, b)
+    first, second = a[left], b[right]
+    old_gaps, new_gaps = (dict(zip(s.terms, s.gaps, strict=True)) for s in (old, new))
+    if all(old_gaps[t] in _LISTING for t in first[1:]) and all(
+        new_gaps[t] in _LISTING for t in second[1:]
+    ):
+        return True
+    for cut in range(1, len(first)):
+        if first[cut:] + first[:cut] == second:
+            joints = old_gaps[first[cut]], new_gaps[first[0]]
+            loose = [t for t in old.tokens if root(t.lemma) in (first[0], first[cut])]
+            if any(t.role == "verb" for t in loose) and old.clause.verb == new.clause.verb:
+                return False
+            if joints[0] != joints[1] or joints[0] in _LISTING or any(map(_moves_freely, loose)):
+                return True
+    return False
+
+
+def _moves_freely(token: Token) -> bool:
+    timing = token.lemma in lexicon.PERIODS or token.lemma in ("every", "fluent", "often")
+    return timing or token.role == "preposition" or token.shape is not Shape.WORD
+
+
+def _is_typo(a: Token, b: Token) -> bool:
+    """One slip that cannot have made another word: "hiking" is no misspelling of "biking"."""
+    x, y = a.word, b.word
+    if min(len(x), len(y)) < 6 or not (x + y).isalpha() or not (x + y).isascii():
+        return False
+    x, y = (a.lemma, b.lemma) if a.role != b.role else (x, y)
+    if (a.name and b.name) or OSA.distance(x, y) != 1 or {a.lemma, b.lemma} & lexicon.NOT_TYPOS:
+        return False
+    known = sum(lemma in lexicon.COMMON or lemma in lexicon.KINDS for lemma in (a.lemma, b.lemma))
+    undoubled = [[letter for letter, _ in groupby(word)] for word in (x, y)]
+    harmless = undoubled[0] == undoubled[1] or sorted(x) == sorted(y)
+    return known < 2 and (harmless or (len(x) != len(y) and min(len(x), len(y)) >= 8))
+
+
+def _adds_detail(short: Statement, long: Statement, *, newer_is_longer: bool) -> bool:
+    """Whether the longer only adds a name, a place or a list item, which narrows nothing."""
+    size = len(short.terms)
+    clause = long.clause
+    if long.terms[:size] != short.terms or short.subject != long.subject or not short.predicate:
+        return False
+    if clause.mood is not Mood.NOW or clause.negated or clause.verb != short.clause.verb:
+        return False
+    gap, added = long.gaps[size], long.tokens[size:]
+    if gap in _LISTING and all(gap in ("", *_LISTING) for gap in long.gaps[size:]):
+        places = all(token.lemma in lexicon.PLACES for token in added)
+        return places or (newer_is_longer and not any(token.role for token in added))
+    phrase = clause.phrases[-1] if clause.phrases else None
+    if phrase is None or phrase.words != added or is_time(phrase):
+        return False
+    return gap == "named" or (gap in ("at", "in") and all(token.name for token in added))
