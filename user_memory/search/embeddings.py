@@ -13,7 +13,7 @@ import numpy as np
 from user_memory.config import SETTINGS, Config
 from user_memory.errors import ProviderError
 from user_memory.providers import open_client, provider_errors
-from user_memory.search import model_files
+from user_memory.search import model_files, topics
 from user_memory.search.local_model import LocalModel
 from user_memory.search.model_files import ModelUnavailableError
 from user_memory.search.words import Floats
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_DEFAULT_MODEL = SETTINGS["EMBEDDING_MODEL"].default
+DEFAULT_MODEL = SETTINGS["EMBEDDING_MODEL"].default
 _ENDPOINT = "openai:"
 _UNRELATED = (
     "The invoice is due on Friday.",
@@ -37,6 +37,11 @@ _UNRELATED = (
 _models: dict[str, LocalModel] = {}
 _given_up: set[str] = set()
 _loading = threading.Lock()
+
+
+def unit(vectors: Floats) -> Floats:
+    lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return np.asarray(vectors / lengths, np.float32)
 
 
 class Embedder(ABC):
@@ -53,15 +58,18 @@ class Embedder(ABC):
         """False if search must do without meaning."""
         return True
 
-    def unit_vectors(self, texts: Sequence[str]) -> Floats:
-        vectors = np.asarray(self.embed(texts), np.float32)
-        unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return unit
+    def embed_query(self, query: str) -> Floats:
+        """The vector to search with, for a model that treats questions differently."""
+        return unit(self.embed([query])[0])
+
+    def is_word(self, word: str) -> bool:
+        """True if the word is known to be spelt correctly."""
+        return False
 
     @cached_property
     def floor(self) -> float:
         """The cosine of unrelated texts, which is near 0 for some models and 0.8 for others."""
-        vectors = self.unit_vectors(_UNRELATED)
+        vectors = unit(self.embed(_UNRELATED))
         cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
         return float(np.clip(np.median(cosines), 0, 0.9))
 
@@ -71,7 +79,7 @@ class LocalEmbedder(Embedder):
 
     def __init__(self, model: str) -> None:
         self._model = model
-        if model == _DEFAULT_MODEL:
+        if model == DEFAULT_MODEL:
             self.floor = 0.0
 
     @property
@@ -80,6 +88,13 @@ class LocalEmbedder(Embedder):
 
     def embed(self, texts: Sequence[str]) -> Floats:
         return self._load(download=False).embed(texts)
+
+    def embed_query(self, query: str) -> Floats:
+        vector = unit(self._load(download=False).embed_query(query))
+        return topics.towards_answers(vector) if self._model == DEFAULT_MODEL else vector
+
+    def is_word(self, word: str) -> bool:
+        return self._model in _models and _models[self._model].is_word(word)
 
     def ready(self) -> bool:
         try:

@@ -6,15 +6,14 @@ def _words(text: str) -> frozenset[str]:
 
 
 ENGLISH_GRAMMAR = _words("""
-    a about above after again against all also am an and any anything are aren as at be because
-    been before being below between both but by can cannot could couldn d did didn do does doesn
-    doing don down during each either else ever few for from further had hadn has hasn have haven
-    having he her here hers herself him himself his how i if in into is isn it its itself just ll
-    m me might mine more most much must my myself no nor not of off on once only onto or other our
-    ours ourselves out over own re s same shall she should shouldn since so some something such t
-    than that the their theirs them themselves then there these they this those through to too
-    under until up upon us ve very was wasn we were weren what when where whether which while who
-    whom whose why will with would wouldn you your yours yourself
+    a about above after again against all also am an and any anything are as at be because been
+    before being below between both but by can cannot could d did do does doing down during each
+    either else ever few for from further had has have having he her here hers herself him himself
+    his how i if in into is it its itself just ll m me might mine more most much must my myself no
+    nor not of off on once only onto or other our ours ourselves out over own re s same shall she
+    should since so some something such than that the their theirs them themselves then there these
+    they this those through to too under until up upon us ve very was we were what when where
+    whether which while who whom whose why with would you your yours yourself
 """)
 
 # German, Dutch, French, Spanish, Portuguese and Italian, without accents. Words that are also
@@ -26,10 +25,33 @@ FOREIGN_GRAMMAR = _words("""
     een heb heeft het ik mijn naar niet ook voor waar wat welke zijn
     au aux avec ce cette dans des du elle et je le les mes moi mon nous ou pas pourquoi qu quand
     que quel quelle quels qui sont suis une vous
-    como cual cuando de del donde el ella en es esta estoy la las los mi mis muy por porque quien
+    como cual cuando de del donde el en es esta estoy la las los mi mis muy por porque quien
     se tengo tiene un una uno yo
     ao eu meu minha nao onde qual quem sou tenho uma voce
     che della di gli il mio nel quale sono
+""")
+
+# Indexed like any word, and left out of a query unless it is written as a name.
+GRAMMAR_OR_NAME = FOREIGN_GRAMMAR | {"will", "may"}
+REQUEST_WORDS = _words("user please tell know remember recall mention mentioned kind type likely")
+
+# Patterns for folded text: it is about a person or seeks advice; it is a question or an order.
+PERSONAL = (
+    r"\b(i|me|my|mine|myself|we|us|our|you|your|he|him|his|she|her|they|their|user"
+    r"|recommend\w*|suggest\w*|advice|ideas?|tips|should|best|good|favou?rite|prefer\w*|some"
+    r"|ich|mein\w*|ik|mijn|je|mon|ma|mes|yo|mis?|eu|meu|minha|mi[oa]|я|мо[йяеи]|меня|мне)\b"
+    r"|[我他她私僕俺내제]|用户"
+)
+ASKING = (
+    r"[?？]$|^(what|when|where|which|who|whose|why|how|is|are|does|do|did|can|explain|describe"
+    r"|define|summari[sz]e|prove|convert|calculate|solve|sort|translate|write|list|compare)\b.* .* "
+    r"|什么|什麼|怎么|怎麼|多少|如何|ですか|ますか"
+)
+
+TIME_WORDS = _words("""
+    yesterday today tonight tomorrow ago recently last next since weekend week weeks month months
+    year years monday tuesday wednesday thursday friday saturday sunday january february march april
+    june july august september october november december summer winter
 """)
 
 IRREGULAR_FORMS = {

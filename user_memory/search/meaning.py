@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from user_memory.records import digest
 from user_memory.search import pointers
-from user_memory.search.embeddings import Embedder, LocalEmbedder, configured_embedder
+from user_memory.search.embeddings import Embedder, LocalEmbedder, configured_embedder, unit
 from user_memory.search.pieces import key_of
 from user_memory.search.progress import Progress
 from user_memory.search.vectors import (
@@ -72,7 +72,7 @@ class Meaning:
         embedder = self._embedder
         if not (len(texts.keys) and embedder and embedder.ready()):
             return None
-        vector = embedder.unit_vectors([query])[0]
+        vector = unit(embedder.embed_query(query))
         if not vector.any():
             return None
         space = _space(texts.kind, embedder, len(vector))
@@ -86,6 +86,10 @@ class Meaning:
                 self._fill(embedder, index, texts, missing, progress, seconds)
                 cosines = index.cosines(vector, texts.keys)
         return (cosines - embedder.floor) / np.float32(1 - embedder.floor)
+
+    def is_word(self, word: str) -> bool:
+        """True if the model, once `similarities` has loaded it, knows the word to be no typo."""
+        return self._embedder is not None and self._embedder.is_word(word)
 
     def build(self, texts: Texts, progress: Progress | None = None) -> None:
         """Make every missing vector. What an interrupted call had saved is kept."""
@@ -152,7 +156,7 @@ class Meaning:
             batch = todo[start : start + _BATCH]
             read = zip(texts.keys[batch], texts.read(batch), strict=True)
             if present := {key: text for key, text in read if text}:
-                made |= zip(present, embedder.unit_vectors(list(present.values())), strict=True)
+                made |= zip(present, unit(embedder.embed(list(present.values()))), strict=True)
             done = start + len(batch)
             stop = done == len(todo) or time.monotonic() > deadline
             if made and (stop or len(made) >= _SAVE_EVERY):

@@ -1,10 +1,9 @@
 """Scores a user's memories against a query."""
 
+import re
 import threading
 from array import array
-from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,14 @@ from user_memory.search import words
 from user_memory.search.meaning import Meaning, Texts
 from user_memory.search.pieces import key_of, packed, sentences
 from user_memory.search.progress import Progress
-from user_memory.search.words import Floats
+from user_memory.search.query import THRESHOLD, Query
+from user_memory.search.words import Floats, Vocabulary
 
-DEFAULT_THRESHOLD = 0.2
+DEFAULT_THRESHOLD = THRESHOLD
+
+_PIECE = 200
+_MOST_PIECES = 500
+_EXACT = 0.8  # only a document that has the whole query, as whole words, scores above this
 
 
 class Document(NamedTuple):
@@ -24,9 +28,10 @@ class Document(NamedTuple):
 
 
 def _pieces(text: str) -> list[str]:
-    parts = sentences(text, 300)
-    if len(parts) > 64:
-        parts = packed(parts, 300)
+    """The text as a whole and, if it has several, each sentence."""
+    parts = sentences(text, _PIECE)
+    if len(parts) > _MOST_PIECES:
+        parts = packed(parts, _PIECE)
     return list(dict.fromkeys([text, *parts])) if len(parts) > 1 else [text]
 
 
@@ -46,7 +51,8 @@ class _Corpus:
         known = before._analyses if before else {}
         rows = [known.get(document) or self._analyse(document) for document in documents]
         self._analyses: dict[Document, _Analysis] = dict(zip(documents, rows, strict=True))
-        self.folded = [row.folded for row in rows]
+        self.vocabularies = [Vocabulary.of(sorted(self._numbers))]
+        self._folded = [row.folded for row in rows]
         sizes = np.array([len(row.terms) // 4 for row in rows])
         self.lengths = sizes.astype(np.float32)
         self._terms = np.frombuffer(b"".join([row.terms for row in rows]), np.int32)
@@ -63,19 +69,21 @@ class _Corpus:
         keys = array("q", map(key_of, pieces))
         return _Analysis(words.fold(text), terms.tobytes(), pieces, keys.tobytes())
 
-    @cached_property
-    def _vocabulary(self) -> list[str]:
-        return sorted(self._numbers)
-
     def counts(self, term: str) -> Floats:
         if term not in self._numbers:
             return np.zeros_like(self.lengths)
         holders = self._holders[self._terms == self._numbers[term]]
         return np.bincount(holders, minlength=len(self.lengths)).astype(np.float32)
 
-    def starting_with(self, prefix: str) -> list[str]:
-        known = self._vocabulary
-        return known[bisect_left(known, prefix) : bisect_left(known, prefix + "\U0010ffff")]
+    def holding(self, needle: str) -> tuple[list[int], list[int]]:
+        """The documents that have this folded text, and those where it is not part of a word."""
+        inside = [row for row, text in enumerate(self._folded) if needle in text]
+        if not inside:
+            return [], []
+        start = r"(?<![a-z0-9])" if needle[0].isascii() and needle[0].isalnum() else ""
+        end = r"(?![a-z0-9+#])" if needle[-1].isascii() and needle[-1].isalnum() else ""
+        alone = re.compile(start + re.escape(needle) + end).search
+        return inside, [row for row in inside if alone(self._folded[row])]
 
 
 class MemorySearch:
@@ -88,25 +96,24 @@ class MemorySearch:
         self, query: str, documents: Sequence[Document], progress: Progress | None = None
     ) -> list[float]:
         """A score from 0 to 1 for each document."""
-        if not (documents and query.strip()):
+        if not (documents and (needle := words.fold(query).strip())):
             return [0.0] * len(documents)
-        corpus = self._index(documents)
-        matches = words.match(corpus, words.terms(query)).values()
-        total = sum(m.rarity for m in matches) or 1
-        worded = sum(
-            (words.saturated(m.counts, corpus.lengths) * m.rarity for m in matches),
-            np.zeros_like(corpus.lengths),
-        )
-        score = np.minimum(worded / total, 1)
-        close = self._meaning.similarities(query, corpus.texts, progress)
-        if close is not None:
-            best = np.maximum.reduceat(np.nan_to_num(close), corpus.first_pieces)
-            score = 1 - (1 - best.clip(0, 1)) * (1 - 0.4 * score)
-        needle = words.fold(query.strip())
-        inside = np.array([needle in text for text in corpus.folded])
-        result: list[float] = (
-            np.where(inside, 0.7 + 0.3 * score, score).astype(float).round(4).tolist()
-        )
+        corpus, asked = self._index(documents), Query.parse(query)
+        closeness = self._meaning.similarities(query, corpus.texts, progress)
+        if closeness is not None:
+            closeness = np.fmax.reduceat(closeness, corpus.first_pieces)
+        matches = asked.matches(corpus, self._meaning.is_word)
+        # BM25 orders the documents that have the same share of the query.
+        order = 0.9 + 0.1 * words.relative(words.bm25(matches, corpus.lengths))
+        scores = asked.evidence(words.coverage(matches, corpus.lengths) * order, closeness)
+        for literal in asked.literals:
+            rows = corpus.holding(literal)[1]
+            scores[rows] += (1 - scores[rows]) * 0.4 / len(asked.literals)
+        scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
+        inside, exact = corpus.holding(needle)
+        scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)
+        scores[exact] = _EXACT + scores[exact] * (1 - _EXACT) / _EXACT
+        result: list[float] = scores.astype(float).round(4).tolist()
         return result
 
     def build(self, documents: Sequence[Document], progress: Progress | None = None) -> None:

@@ -2,7 +2,8 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from itertools import chain, count, takewhile
@@ -11,17 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from user_memory.errors import StorageError
 from user_memory.records import Json, Message
 from user_memory.search import words
 from user_memory.search.blobs import Arrays, pack, unpack
 from user_memory.search.message_traits import pieces_of, traits_of, vector_key
 from user_memory.search.pieces import key_of
 from user_memory.search.progress import Progress
-from user_memory.search.words import Floats
-from user_memory.storage.base import MemoryStore
+from user_memory.search.words import Floats, Vocabulary
+from user_memory.storage.base import Cache, MemoryStore
 
 _PREFIX = "words."
-_FORMAT = 1  # raise it when terms, traits or pieces change
+_FORMAT = 2  # raise it when terms, traits or pieces change
 
 # A segment is built in memory, so these bound the memory that a build needs.
 _MOST_MESSAGES = 20_000
@@ -44,30 +46,28 @@ _ROW = np.dtype(
 COLUMNS: tuple[str, ...] = _ROW.names or ()
 
 
+Stamp = tuple[int, str]  # the last `seq`, and the history's fingerprint up to it
+
+
+def _name(after: int) -> str:
+    return f"{_PREFIX}{_FORMAT}.{after}"
+
+
 class _Segment:
     """The visible messages with `after < seq <= last`, and the postings of their terms."""
 
     def __init__(self, arrays: Arrays, facts: Json) -> None:
-        self.arrays, self.facts = arrays, facts
-        self._vocabulary = arrays["vocabulary"].tobytes()  # sorted, each between line feeds
+        self.arrays, self.facts, self.name = arrays, facts, _name(facts["after"])
+        self.vocabulary = Vocabulary(arrays["vocabulary"].tobytes())
 
     @property
     def size(self) -> int:
         return int(self.facts["last"] - self.facts["after"]) + len(self.arrays["rows"])
 
     def postings(self, term: str) -> tuple[NDArray[Any], NDArray[Any]]:
-        at = self._vocabulary.find(f"\n{term}\n".encode())
-        number = self._vocabulary.count(b"\n", 0, max(at, 0))
-        start, end = self.arrays["starts"][number : number + 2] if at >= 0 else (0, 0)
+        number = self.vocabulary.number(term)
+        start, end = (0, 0) if number is None else self.arrays["starts"][number : number + 2]
         return self.arrays["rows"][start:end], self.arrays["counts"][start:end]
-
-    def starting_with(self, prefix: str) -> list[str]:
-        vocabulary, start = self._vocabulary, f"\n{prefix}".encode()
-        if (first := vocabulary.find(start)) < 0:
-            return []
-        return (
-            vocabulary[first : vocabulary.find(b"\n", vocabulary.rfind(start) + 1)].decode().split()
-        )
 
 
 def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segment:
@@ -90,7 +90,7 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segmen
                     moment.timestamp(),
                     moment.toordinal(),
                     key_of(message.session_id),
-                    speakers[message.name or message.role],
+                    speakers[message.name or ""],
                     found.total(),
                     traits_of(message, spoken),
                     vector_key(message),
@@ -105,7 +105,7 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segmen
     ranked = ranks[np.frombuffer(terms, np.int32)]
     order, table = np.argsort(ranked, kind="stable"), np.array(rows, _ROW)
     arrays: Arrays = {name: table[name] for name in COLUMNS} | {
-        "vocabulary": np.frombuffer("\n".join(["", *vocabulary, ""]).encode(), np.uint8),
+        "vocabulary": np.frombuffer(Vocabulary.of(vocabulary).lines, np.uint8),
         "starts": np.searchsorted(ranked[order], np.arange(len(vocabulary) + 1)).astype(np.int32),
         "rows": np.repeat(np.arange(len(rows), dtype=np.uint16), sizes)[order],
         "counts": np.frombuffer(counts, np.int32).clip(max=255).astype(np.uint8)[order],
@@ -119,6 +119,7 @@ class MessageIndex:
 
     def __init__(self, segments: list[_Segment]) -> None:
         self._segments = segments
+        self.vocabularies = [segment.vocabulary for segment in segments]
         self.speakers = sorted({name for s in segments for name in s.facts["speakers"]})
         numbers = {name: number for number, name in enumerate(self.speakers)}
         columns = {name: np.concatenate([s.arrays[name] for s in segments]) for name in COLUMNS}
@@ -145,73 +146,79 @@ class MessageIndex:
             found[places[rows]] = counts
         return found
 
-    def starting_with(self, prefix: str) -> list[str]:
-        return list({term for s in self._segments for term in s.starting_with(prefix)})
 
-
-def delete_index(store: MemoryStore, user_id: str) -> None:
-    cache = store.cache(user_id)
+def delete_index(cache: Cache, keep: Sequence[_Segment] = ()) -> None:
+    kept = {segment.name for segment in keep}
     for name in cache.names():
-        if name.startswith(_PREFIX):
+        if name.startswith(_PREFIX) and name not in kept:
             cache.delete(name)
-
-
-def _name(after: int) -> str:
-    return f"{_PREFIX}{_FORMAT}.{after}"
-
-
-def _stored_segments(store: MemoryStore, user_id: str, end: int) -> list[_Segment]:
-    """The run of segments from the first message on that still match the history."""
-    cache, segments, after = store.cache(user_id), [], 0
-    fingerprints: dict[int, str] = {}
-    while content := unpack(cache.get(_name(after))):
-        seq, fingerprint = content[1]["stamp"]
-        if seq not in fingerprints and seq <= end:
-            fingerprints[seq] = store.history_fingerprint(user_id, seq)
-        if fingerprints.get(seq) != fingerprint:
-            break
-        segments.append(_Segment(*content))
-        after = content[1]["last"]
-    wanted = {_name(segment.facts["after"]) for segment in segments}
-    for name in cache.names():
-        if name.startswith(_PREFIX) and name not in wanted:
-            cache.delete(name)
-    return segments
 
 
 def open_index(
-    store: MemoryStore, user_id: str, end: int, fingerprint: str, progress: Progress | None = None
+    store: MemoryStore, user_id: str, stamp: Stamp, progress: Progress | None = None
 ) -> MessageIndex:
-    """The index of the messages up to `end`, which had `fingerprint` before this call."""
-    cache, segments = store.cache(user_id), _stored_segments(store, user_id, end)
+    """The index of the history as it was at `stamp`, brought up to date if it is far behind."""
+    cache, (end, fingerprint) = store.cache(user_id), stamp
+    segments, written = _stored_segments(store, user_id, stamp), False
 
-    def from_(after: int) -> Iterator[_Segment]:
+    def build(after: int) -> Iterator[_Segment]:
         messages = takewhile(lambda message: message.seq <= end, store.messages(user_id, after))
         while after < end:
             yield (segment := _build_segment(messages, after, end))
             after = segment.facts["last"]
 
-    for segment in from_(segments[-1].facts["last"] if segments else 0):
-        if segment.facts["full"] or segment.size > _LONGEST_TAIL:
-            fresh = [segment]
-            # Absorb smaller segments before it, so that their number stays logarithmic.
-            size, after = segment.size, segment.facts["after"]
-            while not fresh[0].facts["full"] and segments and segments[-1].size <= 2 * size:
-                if segments[-1].facts["full"]:
-                    break
-                absorbed = segments.pop()
-                cache.delete(_name(after))
-                size, after = size + absorbed.size, absorbed.facts["after"]
-            if after != segment.facts["after"]:
-                fresh = list(from_(after))
-            for new in fresh:
-                name = _name(new.facts["after"])
-                cache.put(name, pack(new.arrays, new.facts | {"stamp": [end, fingerprint]}))
-                if store.history_fingerprint(user_id, end) != fingerprint:
-                    cache.delete(name)  # an erase ran meanwhile, and may have missed this blob
-            segments += fresh
-        else:
-            segments.append(segment)
-        if progress:
-            progress(segment.facts["last"], end)
+    try:
+        for built in build(segments[-1].facts["last"] if segments else 0):
+            if built.size <= _LONGEST_TAIL and not built.facts["full"]:
+                segments.append(built)
+            else:
+                absorbed = _absorb(segments, built)
+                for new in build(absorbed.facts["after"]) if absorbed else [built]:
+                    parent = segments[-1].facts["stamp"] if segments else None
+                    new.facts |= {"stamp": list(stamp), "parent": parent}
+                    cache.put(new.name, pack(new.arrays, new.facts))
+                    segments.append(new)
+                    written = True
+            if progress:
+                progress(built.facts["last"], end)
+    finally:
+        # An erase that ran meanwhile may have missed what we wrote.
+        overtaken = written and store.history_fingerprint(user_id, end) != fingerprint
+        with suppress(StorageError):  # a read-only store
+            delete_index(
+                cache, keep=() if overtaken else [s for s in segments if "stamp" in s.facts]
+            )
     return MessageIndex(segments)
+
+
+def _absorb(segments: list[_Segment], last: _Segment) -> _Segment | None:
+    """Take away the segments that are better rebuilt with `last`, and give the earliest.
+
+    Each that stays is full or twice the size of all that follows, which keeps them few.
+    """
+    size, earliest = last.size, None
+    while segments and not (last.facts["full"] or segments[-1].facts["full"]):
+        if segments[-1].size > 2 * size:
+            break
+        earliest = segments.pop()
+        size += earliest.size
+    return earliest
+
+
+def _stored_segments(store: MemoryStore, user_id: str, now: Stamp) -> list[_Segment]:
+    """The run of segments from the first message on that still match the history."""
+    cache, segments = store.cache(user_id), []
+    after, parent = 0, None
+    while (content := unpack(cache.get(_name(after)))) and content[1]["parent"] == parent:
+        segments.append(_Segment(*content))
+        after, parent = content[1]["last"], content[1]["stamp"]
+    # A fingerprint may read the whole history. One that holds vouches for the parents too.
+    fingerprints = dict([now])
+    while segments:
+        seq, fingerprint = segments[-1].facts["stamp"]
+        if seq not in fingerprints and seq < now[0]:
+            fingerprints[seq] = store.history_fingerprint(user_id, seq)
+        if fingerprints.get(seq) == fingerprint:
+            break
+        segments.pop()
+    return segments

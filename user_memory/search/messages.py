@@ -8,18 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from user_memory.records import Message
-from user_memory.search import words
+from user_memory.search import message_ranker
 from user_memory.search.meaning import Meaning, Texts
-from user_memory.search.message_index import MessageIndex, delete_index, open_index
+from user_memory.search.message_features import Signals, read_question, signals
+from user_memory.search.message_index import MessageIndex, Stamp, delete_index, open_index
 from user_memory.search.message_traits import pieces_of, vector_key
 from user_memory.search.pieces import key_of
 from user_memory.search.progress import Progress
+from user_memory.search.query import THRESHOLD
 from user_memory.search.words import Floats
 from user_memory.storage.base import MemoryStore
 
 log = logging.getLogger(__name__)
 
-DEFAULT_THRESHOLD = 0.2
 ALWAYS_IN_FULL = 1_000  # messages
 SECONDS_FOR_VECTORS = 0.3
 
@@ -27,7 +28,7 @@ SECONDS_FOR_VECTORS = 0.3
 class MessageSearch:
     def __init__(self, store: MemoryStore, user_id: str, meaning: Meaning) -> None:
         self._store, self._user_id, self._meaning = store, user_id, meaning
-        self._opened: tuple[tuple[int, str], MessageIndex, Texts] | None = None
+        self._opened: tuple[Stamp, MessageIndex, Texts] | None = None
 
     def search(
         self,
@@ -53,10 +54,8 @@ class MessageSearch:
             wanted &= columns["time"] <= until
         if not wanted.any():
             return []
-        scores = _score(index, query, self._closeness(query, index, texts))
-        rows = np.flatnonzero(
-            wanted & (scores >= (DEFAULT_THRESHOLD if threshold is None else threshold))
-        )
+        scores = message_ranker.scores(self._signals(query, index, texts), wanted)
+        rows = np.flatnonzero(wanted & (scores >= (THRESHOLD if threshold is None else threshold)))
         rows = rows[np.lexsort((-columns["seq"][rows], -scores[rows]))][:limit]
         by_seq = dict(zip(columns["seq"][rows].tolist(), scores[rows].tolist(), strict=True))
         found = self._store.messages_at(self._user_id, list(by_seq))
@@ -71,7 +70,7 @@ class MessageSearch:
     def forget(self) -> None:
         """Destroy the words and vectors of messages that are gone."""
         self._opened = None
-        delete_index(self._store, self._user_id)
+        delete_index(self._store.cache(self._user_id))
         self._meaning.retain(
             "messages", lambda: opened[1].keys if (opened := self._open()) else np.empty(0, int)
         )
@@ -82,7 +81,7 @@ class MessageSearch:
             return None
         state = end, store.history_fingerprint(user_id, end)
         if not opened or opened[0] != state:
-            index = open_index(store, user_id, *state, progress)
+            index = open_index(store, user_id, state, progress)
             self._opened = opened = state, index, self._texts(index)
         return opened[1:] if len(opened[1].lengths) else None
 
@@ -108,6 +107,11 @@ class MessageSearch:
 
         return Texts("messages", piece_keys, read)
 
+    def _signals(self, query: str, index: MessageIndex, texts: Texts) -> Signals:
+        question = read_question(query, index)
+        closeness = self._closeness(question.as_said, index, texts)
+        return signals(question, index, closeness, self._meaning.is_word)
+
     def _closeness(self, query: str, index: MessageIndex, texts: Texts) -> Floats | None:
         """The similarity of each message's best piece; NaN for a message without vectors."""
         seconds = math.inf if len(index.lengths) <= ALWAYS_IN_FULL else SECONDS_FOR_VECTORS
@@ -126,15 +130,3 @@ class MessageSearch:
                 f"{len(closeness):,}",
             )
         return closeness
-
-
-def _score(index: MessageIndex, query: str, closeness: Floats | None) -> Floats:
-    matches = words.match(index, words.terms(query)).values()
-    worded = sum(
-        (words.saturated(m.counts, index.lengths) * m.rarity for m in matches),
-        np.zeros_like(index.lengths),
-    )
-    score = np.minimum(worded / (sum(m.rarity for m in matches) or 1), 1)
-    if closeness is not None:
-        score = 1 - (1 - score) * (1 - 0.5 * np.nan_to_num(closeness).clip(0, 1))
-    return score

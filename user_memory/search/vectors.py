@@ -2,11 +2,13 @@
 
 import secrets
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from user_memory.errors import StorageError
 from user_memory.records import Json
 from user_memory.search.blobs import pack, unpack
 from user_memory.search.words import Floats
@@ -97,7 +99,9 @@ class CacheIndex(VectorIndex):
         small = {n: s for n, s in self._segments.items() if len(s.keys) < _FULL_SEGMENT}
         if len(small) > _MOST_SMALL_SEGMENTS:
             merged = _Segment(*map(np.concatenate, zip(*small.values(), strict=True)))
-            self._replace(list(small), merged.only(np.unique(merged.keys, return_index=True)[1]))
+            distinct = merged.only(np.unique(merged.keys, return_index=True)[1])
+            with suppress(StorageError):  # a read-only store
+                self._replace(list(small), distinct)
 
     def cosines(self, query: Floats, keys: Keys) -> Floats:
         if self._lookup and self._lookup[0] is keys:
@@ -154,7 +158,8 @@ class CacheIndex(VectorIndex):
             if content := unpack(self._cache.get(name)):
                 self._segments[name] = _Segment(**content[0])
             else:
-                self._cache.delete(name)
+                with suppress(StorageError):  # a read-only store
+                    self._cache.delete(name)
         self._stored, self._lookup = stored, None
 
 

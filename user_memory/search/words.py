@@ -4,7 +4,7 @@ import math
 import re
 import threading
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from user_memory.search.language import (
     ENGLISH_GRAMMAR,
-    FOREIGN_GRAMMAR,
     IRREGULAR_FORMS,
     UNSPACED_GRAMMAR,
 )
@@ -31,14 +30,14 @@ _WORD = re.compile(
 )
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ONE_SCRIPT = re.compile(f"([{_HAN}]+)|([^{_HAN}]+)")
+_DENIAL = re.compile(r"\b[a-z]{2,6}n['’]t\b")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 _LONGEST_TERM = 40
-_MOST_QUERY_TERMS = 64
 _MOST_VARIANTS = 8
 _SHORTEST_STEM = 4  # below this, a typo or a prefix is more likely another word
 _TYPO_WEIGHT = 0.75
-_PREFIX_WEIGHT = 0.5
+_PART_WEIGHT = 0.4
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
@@ -53,12 +52,14 @@ def fold(text: str) -> str:
 
 
 def split(folded: str) -> list[str]:
+    if "n't" in folded or "n’t" in folded:
+        folded = _DENIAL.sub("not", folded)  # or "won't" would be a form of "win"
     return (_ASCII_WORD if folded.isascii() else _WORD).findall(folded)
 
 
 @lru_cache(maxsize=1 << 16)
 def terms_of_word(word: str) -> tuple[str, ...]:
-    if word in ENGLISH_GRAMMAR or word in FOREIGN_GRAMMAR:
+    if word in ENGLISH_GRAMMAR:
         return ()
     if _IS_UNSPACED(word):
         return _character_terms(word)
@@ -80,13 +81,39 @@ def terms(text: str) -> list[str]:
     return [term for word in split(fold(text)) for term in terms_of_word(word)]
 
 
+class Vocabulary:
+    """Sorted terms as one byte string, which is searched without being parsed."""
+
+    def __init__(self, lines: bytes) -> None:
+        self.lines = lines
+
+    @classmethod
+    def of(cls, ordered: Iterable[str]) -> "Vocabulary":
+        return cls("\n".join(["", *ordered, ""]).encode())
+
+    def number(self, term: str) -> int | None:
+        at = self.lines.find(f"\n{term}\n".encode())
+        return self.lines.count(b"\n", 0, at) if at >= 0 else None
+
+    def starting_with(self, prefix: str) -> list[str]:
+        lines, start = self.lines, f"\n{prefix}".encode()
+        if (first := lines.find(start)) < 0:
+            return []
+        return lines[first : lines.find(b"\n", lines.rfind(start) + 1)].decode().split()
+
+    def containing(self, part: str) -> list[str]:
+        found = re.finditer(re.escape(part.encode()) + b".*", self.lines)
+        return [
+            self.lines[self.lines.rfind(b"\n", 0, m.start()) + 1 : m.end()].decode() for m in found
+        ]
+
+
 class WordIndex(Protocol):
     lengths: Floats  # the number of terms in each text
+    vocabularies: list[Vocabulary]
 
     def counts(self, term: str) -> Floats:
         """How often the term is in each text."""
-
-    def starting_with(self, prefix: str) -> list[str]: ...
 
 
 class Match(NamedTuple):
@@ -97,40 +124,60 @@ class Match(NamedTuple):
 
 
 def rarity(holders: int, texts: int) -> float:
-    return math.log(1 + (texts - holders + 0.5) / (holders + 0.5))
+    """BM25's weight for a term. One that no text has counts as if one had it."""
+    return math.log((texts + 1) / (max(holders, 1) + 0.5))
 
 
-def match(index: WordIndex, query_terms: Sequence[str]) -> dict[str, Match]:
-    found = {}
-    for term in list(dict.fromkeys(query_terms))[:_MOST_QUERY_TERMS]:
-        counts = index.counts(term)
-        if len(term) >= _SHORTEST_STEM and term.isalpha():
-            for variant, weight in _variants(index, term, known=bool(counts.any())):
-                counts = np.maximum(counts, weight * np.minimum(index.counts(variant), 1))
-        found[term] = Match(counts, rarity(int(np.count_nonzero(counts)), len(counts)))
-    return found
+def match(index: WordIndex, term: str, *, typos: bool) -> Match:
+    counts = index.counts(term)
+    if len(term) >= _SHORTEST_STEM:
+        variants = [(_PART_WEIGHT, _longer_and_shorter(index, term))] if term.isalpha() else []
+        if typos and not counts.any():
+            variants += _misspelt(index, term)
+        for weight, others in variants:
+            for other in others:
+                counts = np.maximum(counts, weight * np.minimum(index.counts(other), 1))
+    return Match(counts, rarity(int(np.count_nonzero(counts)), len(counts)))
 
 
-def _variants(index: WordIndex, term: str, *, known: bool) -> list[tuple[str, float]]:
-    """Longer and shorter forms of the term and, if no text has it, what it may be a typo of."""
-    longer = [word for word in index.starting_with(term) if word != term]
-    related = sorted(longer, key=lambda word: (len(word), word))[:_MOST_VARIANTS]
-    related += [term[:end] for end in range(max(_SHORTEST_STEM, len(term) - 4), len(term))]
-    variants = [(word, _PREFIX_WEIGHT) for word in related]
-    if not known:
-        from rapidfuzz.distance import OSA
-        from rapidfuzz.process import extract
-
-        edits = 1 if len(term) < 8 else 2
-        alike = index.starting_with(term[0])
-        near = extract(term, alike, scorer=OSA.distance, score_cutoff=edits, limit=None)
-        nearest = sorted((distance, word) for word, distance, _ in near)[:_MOST_VARIANTS]
-        variants += [(word, _TYPO_WEIGHT) for _, word in nearest]
-    return variants
+def _shortest(found: Iterable[str]) -> list[str]:
+    return sorted(set(found), key=lambda term: (len(term), term))[:_MOST_VARIANTS]
 
 
-def saturated(counts: Floats, lengths: Floats, *, length_weight: float = 0.4) -> Floats:
-    """BM25's term frequency: 1 for one use in a text of average length, and never above 2.2."""
-    relative = lengths / max(float(lengths.mean()), 1.0)
-    result: Floats = counts * 2.2 / (counts + 1.2 * (1 - length_weight + length_weight * relative))
-    return result
+def _longer_and_shorter(index: WordIndex, term: str) -> list[str]:
+    longer = (t for known in index.vocabularies for t in known.starting_with(term) if t != term)
+    return _shortest(longer) + [term[:end] for end in range(_SHORTEST_STEM + 1, len(term))]
+
+
+def _misspelt(index: WordIndex, term: str) -> list[tuple[float, list[str]]]:
+    """The terms that an unknown one is a part of, and those that it may be a typo of."""
+    alike = {t for known in index.vocabularies for t in known.containing(term[1:])}
+    around = (_PART_WEIGHT, _shortest(t for t in alike if term in t))
+    if not term.isalpha():  # a number that is nearly the same is another number
+        return [around]
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import extract
+
+    alike.update(*(known.starting_with(term[0]) for known in index.vocabularies))
+    edits = 1 if len(term) < 8 else 2
+    near = extract(term, list(alike), scorer=OSA.distance, score_cutoff=edits, limit=None)
+    # In a short word another letter makes another word: "live" and "love".
+    likely = (t for t, _, _ in near if len(term) > _SHORTEST_STEM or set(t) >= set(term))
+    return [around, (_TYPO_WEIGHT, _shortest(likely))]
+
+
+def bm25(matches: list[Match], lengths: Floats) -> Floats:
+    damping = 1.2 * (0.6 + 0.4 * lengths / max(float(lengths.mean()), 1))
+    parts = (m.rarity * 2.2 * m.counts / (m.counts + damping) for m in matches)
+    return sum(parts, np.zeros_like(lengths))
+
+
+def coverage(matches: list[Match], lengths: Floats) -> Floats:
+    """The share of the query that each text has. Rare terms count for more."""
+    parts = ((1 + m.rarity) * np.minimum(m.counts, 1) for m in matches)
+    return sum(parts, np.zeros_like(lengths)) / np.float32(sum(1 + m.rarity for m in matches) or 1)
+
+
+def relative(values: Floats) -> Floats:
+    """Scaled so that the largest is 1."""
+    return values / (float(values.max()) or 1)

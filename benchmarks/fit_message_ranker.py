@@ -1,0 +1,111 @@
+"""Fits the weights of the message ranker, and measures them on conversations left out.
+
+python benchmarks/fit_message_ranker.py --data DIR [--write]
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import locomo
+import numpy as np
+
+from user_memory.search import message_ranker
+from user_memory.search.embeddings import configured_embedder
+from user_memory.search.meaning import Meaning
+from user_memory.search.messages import MessageSearch
+from user_memory.storage.in_memory import InMemoryMemoryStore
+
+PENALTY = 3.0
+NAMELESS_SHARE = 0.5
+
+
+class Example(NamedTuple):
+    question: locomo.Question
+    features: dict[str, np.ndarray]
+    labels: np.ndarray
+    weight: float
+
+
+class Chat:
+    """One conversation in a store of its own."""
+
+    def __init__(self, conversation: locomo.Conversation, model: str, weight: float) -> None:
+        store = InMemoryMemoryStore()
+        messages = store.append_messages("user", conversation.messages)
+        with patch.dict("os.environ", EMBEDDING_MODEL=model):
+            self.search = MessageSearch(store, "user", Meaning(store, "user"))
+            self.search.build()
+        index, texts = self.search._open()
+        ids = [messages[seq - 1].id for seq in index.columns["seq"]]
+        self.examples = [
+            Example(
+                question,
+                dict(self.search._signals(question.text, index, texts).features),
+                np.isin(ids, list(question.evidence)) / len(question.evidence),
+                weight,
+            )
+            for question in conversation.questions
+        ]
+
+    def recalls(self) -> list[tuple[locomo.Question, float]]:
+        found = ((e.question, self.search.search(e.question.text, limit=10)) for e in self.examples)
+        return [(q, locomo.recall(q, [message.id for message, _ in hits])) for q, hits in found]
+
+
+def fit(examples: list[Example]) -> dict[str, float]:
+    """A softmax over each conversation's messages, by Newton's method with a ridge penalty."""
+    names = list(max((e.features for e in examples), key=len))
+    usable = [e for e in examples if len(e.features) == len(names)]
+    tables = [np.array([e.features[name] for name in names], np.float32).T for e in usable]
+    # Cosines vary a tenth as much as the other features, so their weights must be free to grow.
+    ridge = np.diag([PENALTY * (0.02 if "meaning" in name else 1) for name in names])
+    weights = np.zeros(len(names))
+    for _ in range(40):
+        gradient, curvature = ridge @ weights, ridge.copy()
+        for example, table in zip(usable, tables, strict=True):
+            odds = table @ weights.astype(np.float32)
+            chances = np.exp(odds - odds.max())
+            chances /= chances.sum()
+            centred = table - chances @ table
+            gradient -= example.weight * example.labels @ centred
+            curvature += example.weight * example.labels.sum() * (centred.T * chances) @ centred
+        step = np.linalg.solve(curvature, gradient)
+        weights -= step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 1e-3:
+            break
+    return {name: round(float(weight), 3) for name, weight in zip(names, weights, strict=True)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="a folder with locomo*.json")
+    parser.add_argument("--write", action="store_true", help="replace the package's weights")
+    arguments = parser.parse_args()
+    conversations, fitted = locomo.load(arguments.data), {}
+    if not ((embedder := configured_embedder()) and embedder.ready()):
+        raise SystemExit("Fitting needs the embedding model.")
+    for ranker, model in (("words", "none"), ("meaning", embedder.name)):
+        groups = [
+            [Chat(c, model, 1), *(Chat(n, model, NAMELESS_SHARE) for n in locomo.without_names(c))]
+            for c in conversations
+        ]
+        named, nameless = [], []
+        for left_out in groups:
+            others = [e for g in groups if g is not left_out for chat in g for e in chat.examples]
+            weights = fitted | {ranker: fit(others)}
+            with patch.object(message_ranker, "weights", return_value=weights):
+                named += left_out[0].recalls()
+                nameless += [recall for chat in left_out[1:] for recall in chat.recalls()]
+        locomo.report(f"{ranker}, left out", named)
+        locomo.report(f"{ranker}, left out, no names", nameless)
+        fitted[ranker] = fit([e for group in groups for chat in group for e in chat.examples])
+    if arguments.write:
+        target = Path(message_ranker.__file__).with_name("message_weights.json")
+        target.write_text(json.dumps(fitted, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""What a query asks for, and how strongly words and meaning say that a text answers it."""
+
+import re
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from user_memory.search import words
+from user_memory.search.language import ASKING, GRAMMAR_OR_NAME, PERSONAL, REQUEST_WORDS
+from user_memory.search.words import Floats, Match, WordIndex
+
+THRESHOLD = 0.2
+
+_FILLER = GRAMMAR_OR_NAME | REQUEST_WORDS
+_MOST_TERMS = 64
+_MOST_LITERALS = 8
+# A number, an address or an id; or a capital that does not start a sentence.
+_LITERAL = re.compile(r"(?<!\S)(?=\S{0,80}[0-9@_])[!-~]{1,80}|(?<=[\w,] )[A-ZÀ-Þ][\w+#]+")
+
+
+class Kind(Enum):
+    """The value is how sharply a partial match of the words is discounted."""
+
+    PERSONAL = 0.5  # about somebody, or asking for advice: a loose match may matter
+    KEYWORDS = 1.0
+    GENERAL = 2.5  # a question about the world, which memories seldom answer
+
+
+class Query(NamedTuple):
+    kind: Kind
+    terms: dict[str, str]  # each with the word that it came from
+    literals: list[str]  # folded
+
+    @classmethod
+    def parse(cls, text: str) -> "Query":
+        folded = words.fold(text.strip())
+        given = (
+            found.strip(".,;:!?()[]\"'").removesuffix("'s") for found in _LITERAL.findall(text)
+        )
+        literals = list(dict.fromkeys(words.fold(found) for found in given if found))
+        spoken = words.split(folded)
+        # "Will" is a name in the middle of a sentence, and "suggest" is a topic when it is alone.
+        topical = [w for w in spoken if w in literals or w not in _FILLER]
+        terms = _terms(topical) or _terms(spoken)
+        if re.search(PERSONAL, folded):
+            kind = Kind.PERSONAL
+        else:
+            kind = Kind.GENERAL if re.search(ASKING, folded) else Kind.KEYWORDS
+        return cls(kind, terms, literals[:_MOST_LITERALS])
+
+    def matches(self, index: WordIndex, is_word: Callable[[str], bool]) -> list[Match]:
+        return [words.match(index, term, typos=not is_word(w)) for term, w in self.terms.items()]
+
+    def evidence(self, coverage: Floats, closeness: Floats | None) -> Floats:
+        """From 0 to 1, given each text's share of the query's words and its similarity."""
+        by_words: Floats = 0.8 * coverage**self.kind.value
+        if closeness is None:
+            return by_words
+        doubt = 1 - np.nan_to_num(closeness).clip(0, 1)
+        if self.kind is Kind.GENERAL:
+            doubt = np.minimum(doubt * 1.17, 1)
+        both = 1 - doubt * (1 - 0.15 * coverage - 0.35 * coverage**3)
+        # What words alone would find is still a hit, though a weak one.
+        result: Floats = np.maximum(both, np.minimum(by_words, THRESHOLD + 0.1 * coverage))
+        return result
+
+
+def _terms(spoken: list[str]) -> dict[str, str]:
+    found = {term: word for word in spoken for term in words.terms_of_word(word)}
+    return dict(list(found.items())[:_MOST_TERMS])
