@@ -16,8 +16,9 @@ def decide(
 ) -> list[Decision]:
     """Return the merges and supersessions to apply, in order, and then the pairs to review.
 
-    After a merge the survivor has the newer fact's time, the labels of both, and its own tags
-    followed by the other's. Deciding again on the survivors applies nothing, and the order of
+    After a merge the survivor has the newer fact's time, the labels of both, the later expiry,
+    the higher confidence, and its own tags followed by the other's.
+     Deciding again on the survivors applies nothing, and the order of
     `facts` does not matter. `embed` only ever adds pairs to review.
     """
     # Loading the language tables would slow every command that only stores a memory.

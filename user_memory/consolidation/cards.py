@@ -102,8 +102,8 @@ def _same_matter(old: Card, new: Card, smaller: Card) -> bool | None:
     distinctive = any(len(value) >= 7 for value in telling)
     if related and telling and differing <= headings and (nested or distinctive):
         return True
-    if len(telling) >= 2 and (related and nested or len(smaller.values) >= 3 and distinctive):
+    if len(telling) >= 2 and ((related and nested) or (len(smaller.values) >= 3 and distinctive)):
         return (old.words - new.words <= headings or new.words - old.words <= headings) or False
-    if telling and (related and (nested or differing <= headings) or len(telling) >= 2):
+    if telling and ((related and (nested or differing <= headings)) or len(telling) >= 2):
         return False
     return None

@@ -8,9 +8,10 @@ from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.statements import Statement, read
 from user_memory.consolidation.english.syntax import Change
 from user_memory.consolidation.english.tokens import Shape
+from user_memory.consolidation.hunches import suspect
 from user_memory.consolidation.model import Fact
-from user_memory.consolidation.notes import compare, suspect
-from user_memory.consolidation.reversals import opposites, states
+from user_memory.consolidation.notes import compare
+from user_memory.consolidation.states import opposites, states
 from user_memory.consolidation.tags import by_first_tag, first_tag
 from user_memory.consolidation.verdict import Reason, Verdict, same, strongest, update
 from user_memory.consolidation.wording import plain
@@ -99,10 +100,8 @@ def _guard_merge(older: Entry, newer: Entry, verdict: Verdict) -> Verdict:
     dated = any(not s.words.isdisjoint(lexicon.RELATIVE_DAYS) for s in newer.reading.statements)
     if dated and b.said - a.said >= _DAY:
         return verdict.doubted(Reason.SIMILAR)  # "Ran 5 km today", said on two days.
-    if a.temporary != b.temporary:
-        lasting = 1 if a.temporary else -1
-        if verdict.reason in (Reason.DUPLICATE, Reason.REWORDED) or verdict.fuller * lasting >= 0:
-            return verdict._replace(fuller=lasting)
+    fuller, other = (a, b) if verdict.fuller < 0 else (b, a)
+    if verdict.reason is Reason.CONTAINED and fuller.temporary and not other.temporary:
         return verdict.doubted(Reason.TEMPORARY)
     return verdict
 
@@ -143,7 +142,7 @@ def _essential_keys(fact: Fact, reading: Reading) -> Iterator[Hashable]:
         for claim in statement.claims:
             yield "claim", claim.attribute, claim.qualifiers
         for state in states(statement):
-            for key in (state, *sorted(opposites(state))):
+            for key in (state, *opposites(state)):
                 yield "state", statement.subject, key
         template = (
             t.lemma if t.shape is Shape.WORD else ""

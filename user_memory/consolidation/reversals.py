@@ -1,228 +1,175 @@
-"""Whether a newer statement denies an older one, or puts an opposite state in its place."""
-
-from collections import defaultdict
+"""Whether a newer statement denies an older one, ends it, or takes a denial back."""
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.statements import Statement, read, root
+from user_memory.consolidation.english.statements import Statement, root
 from user_memory.consolidation.english.syntax import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape
-from user_memory.consolidation.values import brand
+from user_memory.consolidation.values import brand, is_list
 from user_memory.consolidation.verdict import Reason, Verdict, update
 
-State = tuple[str, ...]
-
-
-def states(statement: Statement) -> list[State]:
-    """The beginnings of the statement that the tables know as states, with "wife is" among them."""
-    clause = statement.clause
-    if clause.negated or clause.mood is Mood.UNREAL:
-        return []
-    return [state for state in _beginnings(statement) if state in _KNOWN]
-
-
-def opposites(state: State) -> set[State]:
-    return _EXCLUDED.get(state, set()) | _ENDED.get(state, set())
-
-
-def _state(statement: Statement) -> State:
-    clause = statement.clause
-    past = ("past",) if clause.mood is Mood.PAST else ()
-    return (*past, clause.verb, *(t for t in statement.predicate if t != clause.verb))
-
-
-def _beginnings(statement: Statement) -> list[State]:
-    whole = _state(statement)
-    owned = [("own", *statement.subject)] if statement.claims and statement.subject else []
-    return [whole[:size] for size in range(1, min(len(whole), 5) + 1)] + owned
-
-
-def _parse(wording: str) -> State:
-    statement = read(wording)[0]
-    return ("own", *statement.subject) if statement.subject else _state(statement)
-
-
-def _tables() -> tuple[dict[State, set[State]], dict[State, set[State]]]:
-    excluded: dict[State, set[State]] = defaultdict(set)
-    for line in lexicon.EXCLUSIVE_STATES:
-        group = set(map(_parse, line))
-        for state in group:
-            excluded[state] |= group - {state}
-    ended = {_parse(new): set(map(_parse, old)) for new, old in lexicon.ENDED_STATES.items()}
-    return dict(excluded), ended
-
-
-_EXCLUDED, _ENDED = _tables()
-_KNOWN = frozenset(_EXCLUDED).union(_ENDED, *_ENDED.values())
-
-
-def opposite_state(old: Statement, new: Statement) -> Verdict | None:
-    if new.clause.additive or old.clause.mood is not Mood.NOW:
-        return None
-    for after in states(new):
-        for before in states(old):
-            if old.subject != new.subject and not (before[0] == "own" and not new.subject):
-                continue
-            rests = _state(old)[len(before) :], _state(new)[len(after) :]
-            changed = new.clause.change >= Change.CHANGED
-            if before in _EXCLUDED.get(after, ()):
-                # "Engaged to Sam" is still a state; "remotely on Fridays" is a narrower one.
-                partner = rests[1][:1] in (("to",), ("with",)) and not rests[0]
-                if rests[0] == rests[1] or partner:
-                    return update(Reason.NEW_VALUE)
-                if changed:
-                    return update(Reason.MAYBE_CHANGED, sure=False)
-            if before in _ENDED.get(after, ()):
-                whole = not rests[1] or after[0] in ("marry", "date", "work", "past")
-                whole = whole or after[-1] == "with"
-                sure = (changed or after[0] == "past") and whole and "and" not in old.gaps
-                return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
-    return None
+_OBTAINING = ("have", "buy", "get", "adopt")
 
 
 def denial(old: Statement, new: Statement) -> Verdict | None:
     a, b = old.clause, new.clause
-    if b.mood is Mood.UNREAL and a.mood is not Mood.UNREAL:
-        return None
     if b.modals == ["formerly"] and a.mood is Mood.NOW and not (a.negated or b.negated):
         rest = tuple(term for term in new.terms if term != "formerly")
-        return update(Reason.REVERSED) if rest == old.terms and a.verb == b.verb else None
-    if a.negated == b.negated:
+        return _reversed(sure=True) if rest == old.terms and a.verb == b.verb else None
+    if a.negated == b.negated or (b.mood is Mood.UNREAL and a.mood is not Mood.UNREAL):
         return None
     if b.ending:
         return _ending(old, new)
-    if a.ending:
-        resumed = b.verb in lexicon.ENDINGS[a.ending] and b.mood is Mood.NOW and b.change
-        if resumed and old.subject == new.subject and a.object.lemmas == b.object.lemmas:
-            return update(Reason.REVERSED, sure=a.ending in ("quit", "stop") and not b.phrases[1:])
-        return None
-    if a.mood is not b.mood:
-        return None
-    if _claims(old) and _claims(old) == _claims(new):
-        return update(Reason.REVERSED)
+    if _claims(old) and _claims(old) == _claims(new) and a.mood is b.mood:
+        return _reversed(sure=True)
     if old.subject != new.subject:
         return None
-    if a.verb != b.verb and not (
-        {a.verb, b.verb} == {"be", "have"} and old.words & set(lexicon.ROOTS.values())
-    ):
+    if a.ending:
+        resumed = b.change and b.mood is Mood.NOW and b.verb in lexicon.ENDINGS[a.ending]
+        if resumed and a.object.lemmas == b.object.lemmas:
+            return _reversed(sure=a.ending in ("quit", "stop") and len(b.phrases) == 1)
         return None
-    # Being able to drive is not driving, but being unable to rules it out.
-    able = "can" in a.modals, "can" in b.modals
-    if [m for m in a.modals if m != "can"] != [m for m in b.modals if m != "can"]:
-        return None
-    if able[0] != able[1] and not (b.change or able[a.negated is False]):
+    if a.negated and a.verb == "have" and a.mood is Mood.NOW and b.verb in _OBTAINING:
+        return _obtained(a, b)
+    if a.mood is not b.mood or not _same_verb(old, new):
         return None
     before, after = (tuple(t for t in s.predicate if t not in ("can", "to")) for s in (old, new))
-    if before == after or (len(before) <= 3 and sorted(before) == sorted(after)):
-        return update(Reason.REVERSED, sure=a.mood is not Mood.PAST or b.change is Change.CORRECTED)
-    return _wider_denial(old, new, before, after)
+    if before == after or (a.verb != b.verb and sorted(before) == sorted(after)):
+        return _reversed(sure=a.mood is not Mood.PAST or b.change is Change.CORRECTED)
+    if a.mood is Mood.PAST:
+        return None
+    if a.negated:
+        return _taken_up(a, b) if set(before) < set(after) else None
+    return _given_up(a, b) if set(after) < set(before) else None
+
+
+def _reversed(*, sure: bool) -> Verdict:
+    return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
 
 
 def _claims(statement: Statement) -> set[tuple[object, ...]]:
-    return {(c.attribute, c.qualifiers, c.value.lemmas) for c in statement.claims}
+    return {(claim.attribute, claim.qualifiers, claim.value.lemmas) for claim in statement.claims}
 
 
-def _wider_denial(
-    old: Statement, new: Statement, before: tuple[str, ...], after: tuple[str, ...]
-) -> Verdict | None:
-    """One of the two says more: "runs 5 km a day", then "no longer runs"."""
+def _same_verb(old: Statement, new: Statement) -> bool:
     a, b = old.clause, new.clause
-    changed = b.change >= Change.CHANGED
-    if a.negated:
-        # "Doesn't eat fish", then "eats fish twice a week". An exception is not a reversal.
-        if not set(before) < set(after) or a.mood is not Mood.NOW:
-            return None
-        bare = not a.phrases and (not b.object.words or b.object.link or _is_amount(b.object))
-        direct = a.object.lemmas == b.object.lemmas or bare
-        if b.change or (direct and a.verb != "like"):
-            sure = bool(b.change and direct) or (a.verb == "have" and _covers(a.object, b.object))
-            return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
+    if set(a.modals) - {"can"} != set(b.modals) - {"can"}:
+        return False
+    denied, affirmed = (a, b) if a.negated else (b, a)
+    if "can" in affirmed.modals and "can" not in denied.modals and not b.change:
+        return False  # One may be able to drive, and not drive.
+    if {a.verb, b.verb} == {"be", "have"}:
+        return any(token.lemma in lexicon.ROOTS for token in old.tokens + new.tokens)
+    return a.verb == b.verb or {a.verb, b.verb} <= {"do", "go", "practise"}
+
+
+def _obtained(old: Clause, new: Clause) -> Verdict | None:
+    """ "Has no pets", then "adopted a dog"."""
+    if (
+        not new.object.words
+        or not old.object.words
+        or (new.verb == "have" and new.mood is Mood.PAST)
+    ):
         return None
-    if not set(after) < set(before) or a.mood is Mood.PAST:
+    head = new.object.lemmas[-1]
+    wanted = old.object.lemmas
+    if wanted not in ((head,), (lexicon.BROADER.get(head),), new.object.lemmas):
         return None
-    if b.phrases:
-        covered = _covers(b.object, a.object) and b.object.link == a.object.link
+    # A toy car is no car, and a car bought for a daughter is not one's own.
+    modified = [t for t in new.object.words if t.lemma not in wanted and t.lemma != head]
+    plain = all(t.shape is not Shape.WORD or t.lemma in lexicon.DESCRIPTIONS for t in modified)
+    extras = [[p.lemmas for p in c.phrases[1:] if p.link != "named"] for c in (old, new)]
+    recent = all("last" in lemmas or "yesterday" in lemmas for lemmas in extras[1])
+    return _reversed(sure=plain and (extras[0] == extras[1] or (recent and not extras[0])))
+
+
+def _taken_up(old: Clause, new: Clause) -> Verdict | None:
+    """ "Doesn't eat fish", then "now eats fish twice a week". An exception is no reversal."""
+    direct = old.object.lemmas == new.object.lemmas or (not old.phrases and _has_no_object(new))
+    if new.change or (direct and old.verb != "like"):
+        return _reversed(sure=bool(new.change) and direct)
+    return None
+
+
+def _given_up(old: Clause, new: Clause) -> Verdict | None:
+    """ "Runs 5 km a day", then "no longer runs"; but not "runs a bakery"."""
+    if new.phrases:
+        covered = _covers(new.object, old.object) and new.object.link == old.object.link
     else:
-        covered = not a.object.words or bool(a.object.link) or _is_amount(a.object)
-        covered = covered or a.verb in ("smoke", "drive", "rent") or "every" in a.object.lemmas
-    sure = changed and covered and not _is_list(a)
-    if not (changed or covered or _is_list(a)):
+        covered = _has_no_object(old) or old.verb in ("smoke", "drive", "rent")
+    changed, listed = new.change >= Change.CHANGED, any(map(is_list, old.phrases))
+    if not (changed or covered or listed):
         return None
-    return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
+    return _reversed(sure=changed and covered and not listed)
+
+
+def _has_no_object(clause: Clause) -> bool:
+    first = clause.object
+    return not first.words or bool(first.link) or _is_amount(first) or "every" in first.lemmas
 
 
 def _ending(old: Statement, new: Statement) -> Verdict | None:
     """ "Sold the bike" ends having or riding it, but not liking it."""
     a, b = old.clause, new.clause
-    gone = b.object
-    wanted = set(map(root, gone.lemmas))
-    if a.mood is Mood.PAST and a.verb not in ("buy", "adopt", "join", "start", "book"):
+    if (a.mood is Mood.PAST and not a.change) or a.verb in lexicon.ATTITUDES:
         return None
-    if old.subject != new.subject:
+    if old.subject != new.subject and not new.subject and a.verb == "be":
         # "The wedding is in May", then "the wedding was cancelled".
-        own = not new.subject and wanted == set(old.subject) - {"name"} and a.verb == "be"
-        if own and b.ending in ("cancel", "sell", "die"):
-            sure = b.ending != "die" and not b.phrases[1:]
-            return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
-        if new.subject or not old.claims or old.people:
-            return None
-    gone = gone._replace(
-        tokens=tuple(t for t in gone.tokens if t.lemma not in _HOLDINGS) or gone.tokens
-    )
-    phrase = next((p for p in a.phrases if set(gone.lemmas) <= set(p.lemmas)), None)
-    if phrase is None:
+        if set(map(root, b.object.lemmas)) == set(old.subject) and b.ending != "leave":
+            return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)
+    if old.subject != new.subject and (new.subject or not old.claims or old.people):
         return None
-    fits = a.verb in lexicon.ENDINGS[b.ending] or (a.verb == "be" and bool(old.claims))
-    if not fits and a.verb in ("like", "fear", "know", "speak"):
+    if b.ending == "die" and set(b.object.lemmas) <= old.words and a.verb == "have":
+        pet = not lexicon.PETS.isdisjoint(a.object.lemmas[-1:]) and a.object.determiner == "a"
+        return _reversed(sure=pet and not any(map(is_list, a.phrases)))
+    kept = tuple(token for token in b.object.tokens if token.lemma not in lexicon.HOLDINGS)
+    gone = b.object._replace(tokens=kept or b.object.tokens)
+    held = next((p for p in a.phrases if set(gone.lemmas) <= set(p.lemmas)), None)
+    if held is None or not gone.words:
         return None
-    central = (
-        phrase is a.object or phrase.link == "named" or any(c.value is phrase for c in old.claims)
-    )
-    if a.verb == "be":
-        central = central and (bool(old.claims) or phrase.link in ("in", "on", "at"))
-    narrower = {root(w) for p in b.phrases[1:] for w in p.lemmas} - old.words
-    if b.ending in ("sell", "die", "rehome") and not any(map(_is_restriction, b.phrases[1:])):
-        narrower = set()
-    one_of_several = gone.determiner == "a" or (
-        _is_amount(phrase) and b.ending not in ("quit", "stop")
-    )
-    sure = fits and central and _covers(gone, phrase) and a.mood is Mood.NOW
-    sure = sure and not (narrower or one_of_several or _is_list(a))
-    if b.ending == "die":
-        sure = sure and not lexicon.PETS.isdisjoint(old.words)
-    if b.ending == "leave":
-        sure = sure and (
-            gone.words[-1].name or gone.lemmas[-1] in ("team", "club", "band", "choir")
-        )
-    return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
+    return _reversed(sure=_is_ended_by(old, held, b.ending) and _ends_wholly(old, new, held, gone))
 
 
-_HOLDINGS = frozenset({"subscription", "membership", "account"})
+def _is_ended_by(old: Statement, held: Phrase, ending: str) -> bool:
+    clause = old.clause
+    if clause.mood is Mood.PAST or ending == "die":
+        return False
+    if any(claim.value is held for claim in old.claims):
+        return clause.verb == "be" or clause.verb in lexicon.ENDINGS[ending]
+    if clause.verb == "be":
+        return held is clause.object and held.link in ("in", "on", "at") and ending != "sell"
+    central = held is clause.object or clause.verb == "owe"
+    return central and clause.verb in lexicon.ENDINGS[ending]
 
 
-def _is_restriction(phrase: Phrase) -> bool:
-    return phrase.link not in ("to", "for", "after") and not phrase.tokens[-1:] == ()
+def _ends_wholly(old: Statement, new: Statement, held: Phrase, gone: Phrase) -> bool:
+    """Not so for "quit coffee after 2pm", "sold a car" or "left the house"."""
+    ending = new.clause.ending
+    limits = [p for p in new.clause.phrases[1:] if ending != "sell" or p.link not in ("to", "for")]
+    if any(not old.words.issuperset(map(root, phrase.lemmas)) for phrase in limits):
+        return False
+    if gone.determiner == "a" or (_is_amount(held) and ending not in ("quit", "stop")):
+        return False
+    if ending == "leave" and not (gone.words[-1].name or gone.lemmas[-1] in lexicon.GROUPS):
+        return False
+    return _covers(gone, held) and not any(map(is_list, old.clause.phrases))
 
 
 def _covers(general: Phrase, specific: Phrase) -> bool:
     """Whether denying one denies the other. Oat milk is not milk, but the red bike is the bike."""
     wanted = [root(lemma) for lemma in general.lemmas]
-    words = [t for t in specific.words if t.lemma not in _HOLDINGS or t.lemma in general.lemmas]
-    if not wanted or any(token.role == "of" for token in specific.tokens):
+    words = [t for t in specific.words if t.lemma not in lexicon.HOLDINGS - set(general.lemmas)]
+    if not wanted or not words or any(token.role == "of" for token in specific.tokens):
         return general.lemmas == specific.lemmas
     others = [token for token in words if root(token.lemma) not in wanted]
     if len(others) != len(words) - len(wanted):
         return False
-    headed = root(words[-1].lemma) == wanted[-1]
     measures = all(
-        token.shape is not Shape.WORD or token.lemma in ("mg", "mcg", "ml") for token in others
+        token.shape is not Shape.WORD or token.lemma in lexicon.UNITS for token in others
     )
-    model = general.words[0].name and brand(specific.words) != ""
-    return measures or model or (headed and general.determiner == "the")
+    model = general.words[0].name and bool(brand(specific.words))
+    definite = general.determiner == "the" and root(words[-1].lemma) == wanted[-1]
+    return measures or model or definite
 
 
 def _is_amount(phrase: Phrase) -> bool:
     return bool(phrase.words) and phrase.words[0].shape is Shape.NUMBER and phrase.lemmas[0] != "1"
-
-
-def _is_list(clause: Clause) -> bool:
-    return any(t.role in ("conjunction", "comma") for p in clause.phrases for t in p.tokens[:-1])

@@ -13,6 +13,7 @@ from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.verdict import Reason, Verdict, same
 
 _LISTING = ("and", ",")
+_PLAIN = ("in", "at", "as", "on")
 
 
 def restates(old: Statement, new: Statement) -> Verdict | None:
@@ -25,6 +26,8 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
     fuller = _by_claims(old, new)
     if fuller is None:
         fuller = _by_terms(old, new)
+    if fuller is None and _reworded(old, new):
+        fuller = 0
     if fuller is None:
         return None
     sure = fuller * detail >= 0 and a.additive == b.additive
@@ -72,9 +75,37 @@ def _by_terms(old: Statement, new: Statement) -> int | None:
         slips = [(x, y) for x, y in zip(old.tokens, new.tokens, strict=True) if x.lemma != y.lemma]
         return 0 if len(slips) == 1 and _is_typo(*slips[0]) else None
     short, long = sorted((old, new), key=lambda statement: len(statement.terms))
-    if _adds_detail(short, long, newer_is_longer=long is new):
+    if _adds_detail(short, long):
         return 1 if long is new else -1
     return None
+
+
+def _reworded(old: Statement, new: Statement) -> bool:
+    """The same words around another verb, or around none."""
+    a, b = old.clause, new.clause
+    if a.verb == b.verb or a.modals != b.modals or a.ending or b.ending:
+        return False
+    if any(a.verb in verbs and b.verb in verbs for verbs in lexicon.INTERCHANGEABLE):
+        before, after = ([t.lemma for t in s.tokens if t.role != "verb"] for s in (old, new))
+        return before == after and (not a.negated or "like" not in (a.verb, b.verb))
+    being, doing = (old, new) if a.verb == "be" else (new, old)
+    verb = doing.clause.verb
+    if being.clause.verb != "be" or being.people != doing.people:
+        return False
+    plain = all(token.role != "preposition" or token.word in _PLAIN for token in doing.tokens)
+    if being.subject != doing.subject:
+        # "Shell: zsh" is "uses zsh as shell", and "laptop is a ThinkPad" is "uses a ThinkPad".
+        implied = {lexicon.KINDS.get(word, "") for word in doing.words} & set(being.subject)
+        attribute = bool(being.claims) and verb in lexicon.LIGHT_VERBS
+        return attribute and plain and being.words - implied == doing.words - implied
+    # "Is a maths teacher" is "teaches maths".
+    agent = being.clause.object.determiner == "a" and being.clause.object.words[-1:]
+    if not agent or not plain:
+        return False
+    role = root(agent[0].lemma)
+    return (role == verb or (role, verb) == ("like", "support")) and (
+        being.words - {role} == doing.words
+    )
 
 
 def _without_links(statement: Statement) -> list[str]:
@@ -85,26 +116,26 @@ def _without_links(statement: Statement) -> list[str]:
 
 
 def _verbs_agree(old: Statement, new: Statement) -> bool:
-    """Being a doctor is not having one, and having a son is not having sons."""
+    """Whether the verbs that the terms leave out, "be" and "have", make no difference."""
     a, b = old.clause, new.clause
+    if a.verb == b.verb == "have":
+        # Having a son is not having sons.
+        plural = {word.word.endswith("s") for clause in (a, b) for word in clause.object.words[-1:]}
+        return a.negated or len(plural) < 2 or "a" not in (a.object.determiner, b.object.determiner)
+    if not (a.explicit and b.explicit):
+        return True
     if {a.verb, b.verb} == {"be", "have"}:
-        being = a if a.verb == "be" else b
-        if old.subject == new.subject and being.explicit and being.object.words:
-            head = being.object.words[-1]
-            adjective = head.lemma in lexicon.ROOTS or head.lemma == "allergy"
-            return not being.object.link and being.object.determiner != "the" and adjective
-        owner = b if being is a else a
-        named = any(p.link == "named" for p in owner.phrases)
-        return (
-            named
-            or not being.explicit
-            or owner.object.lemmas[-1:] not in [(job,) for job in lexicon.JOBS & new.words]
+        being, having = (a, b) if a.verb == "be" else (b, a)
+        if old.subject == new.subject:
+            # Being diabetic is having diabetes, but being a doctor is not having one.
+            lemmas = set(being.object.lemmas) - set(having.object.lemmas)
+            return not being.object.link and not lemmas.isdisjoint(lexicon.ROOTS)
+        return any(phrase.link == "named" for phrase in having.phrases) or (
+            lexicon.JOBS.isdisjoint(new.words)
         )
-    if a.verb == b.verb == "have" and a.object.words and b.object.words and not a.negated:
-        return (a.object.determiner == "a") == (b.object.determiner == "a") or (
-            a.object.words[-1].word.endswith("s") == b.object.words[-1].word.endswith("s")
-        )
-    return old.subject == new.subject or "be" in (a.verb, b.verb) or not (a.explicit and b.explicit)
+    if a.verb == b.verb == "be":
+        return bool(old.subject) == bool(new.subject)  # "Tom is my boss", "is Tom's boss".
+    return old.subject == new.subject or "be" in (a.verb, b.verb)
 
 
 def _names_agree(old: Statement, new: Statement) -> bool:
@@ -118,17 +149,9 @@ def _names_agree(old: Statement, new: Statement) -> bool:
 
 
 def _gaps_agree(old: Statement, new: Statement) -> bool:
-    """ "Tom is a manager" has the terms of "Tom's manager", and "cats and dogs" of "cat dogs"."""
-    if old.subject != new.subject and old.clause.verb == new.clause.verb == "be":
-        return not (old.clause.explicit and new.clause.explicit) or all(
-            statement.subject for statement in (old, new)
-        )
-    for a, b in zip(old.gaps[1:], new.gaps[1:], strict=True):
-        if a != b and (
-            {a, b} == {"of", "'s"} or (a == "and") != (b == "and") and "," not in (a, b)
-        ):
-            return False
-    return True
+    """A friend of a cousin is not a friend's cousin, nor cheese and cake a cheese cake."""
+    opposed = ({"of", "'s"}, {"and", ""}, {"and", "'s"})
+    return all({a, b} not in opposed for a, b in zip(old.gaps[1:], new.gaps[1:], strict=True))
 
 
 def _reordered(old: Statement, new: Statement) -> bool:
@@ -148,14 +171,15 @@ def _reordered(old: Statement, new: Statement) -> bool:
             joints = old_gaps[first[cut]], new_gaps[first[0]]
             loose = [t for t in old.tokens if root(t.lemma) in (first[0], first[cut])]
             if any(t.role == "verb" for t in loose) and old.clause.verb == new.clause.verb:
-                return False
+                return any(map(_moves_freely, loose))
             if joints[0] != joints[1] or joints[0] in _LISTING or any(map(_moves_freely, loose)):
                 return True
     return False
 
 
 def _moves_freely(token: Token) -> bool:
-    timing = token.lemma in lexicon.PERIODS or token.lemma in ("every", "fluent", "often")
+    adverb = token.lemma in ("every", "fluent", "often") or token.word.endswith("ly")
+    timing = adverb or token.lemma in lexicon.PERIODS
     return timing or token.role == "preposition" or token.shape is not Shape.WORD
 
 
@@ -173,8 +197,8 @@ def _is_typo(a: Token, b: Token) -> bool:
     return known < 2 and (harmless or (len(x) != len(y) and min(len(x), len(y)) >= 8))
 
 
-def _adds_detail(short: Statement, long: Statement, *, newer_is_longer: bool) -> bool:
-    """Whether the longer only adds a name, a place or a list item, which narrows nothing."""
+def _adds_detail(short: Statement, long: Statement) -> bool:
+    """Whether the longer only adds a name or a place, which narrows nothing."""
     size = len(short.terms)
     clause = long.clause
     if long.terms[:size] != short.terms or short.subject != long.subject or not short.predicate:
@@ -182,9 +206,8 @@ def _adds_detail(short: Statement, long: Statement, *, newer_is_longer: bool) ->
     if clause.mood is not Mood.NOW or clause.negated or clause.verb != short.clause.verb:
         return False
     gap, added = long.gaps[size], long.tokens[size:]
-    if gap in _LISTING and all(gap in ("", *_LISTING) for gap in long.gaps[size:]):
-        places = all(token.lemma in lexicon.PLACES for token in added)
-        return places or (newer_is_longer and not any(token.role for token in added))
+    if gap == ",":
+        return clause.verb == "live" and all(token.name for token in added)
     phrase = clause.phrases[-1] if clause.phrases else None
     if phrase is None or phrase.words != added or is_time(phrase):
         return False

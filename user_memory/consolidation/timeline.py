@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from user_memory.consolidation.hunches import CLOSE_FOR_CHANGE
 from user_memory.consolidation.model import Action, Decision, Embed, Fact
 from user_memory.consolidation.neighbours import close_pairs
-from user_memory.consolidation.notes import CLOSE_FOR_CHANGE
 from user_memory.consolidation.pairs import Entry, judge
 from user_memory.consolidation.verdict import Reason, Verdict
 
@@ -96,7 +96,7 @@ class Timeline:
                     continue
                 if older in contested and again.fuller < 0:
                     # Its wording is in doubt, and keeping it would make it the newest word.
-                    if again.reason is Reason.CONTAINED or entry.fact.temporary:
+                    if again.reason is Reason.CONTAINED:
                         continue
                     again = again._replace(fuller=0)
                 decisions.append(_decision("merge", older, entry, again))
@@ -125,12 +125,15 @@ class Timeline:
 
     def _merge(self, older: Entry, newer: Entry, verdict: Verdict) -> Entry:
         kept, dropped = (older, newer) if verdict.fuller < 0 else (newer, older)
+        confidences = [e.fact.confidence for e in (older, newer) if e.fact.confidence is not None]
         survivor = Entry(
             replace(
                 kept.fact,
                 said=newer.fact.said,
                 tags=tuple(dict.fromkeys(kept.fact.tags + dropped.fact.tags)),
                 apart=kept.fact.apart | dropped.fact.apart,
+                temporary=kept.fact.temporary and dropped.fact.temporary,
+                confidence=max(confidences, default=None),
             ),
             kept.reading,
         )

@@ -1,5 +1,6 @@
 """Whether two values are rivals, so that an attribute with one value cannot have both."""
 
+import re
 from enum import Enum, auto
 
 from user_memory.consolidation.english import lexicon
@@ -7,6 +8,9 @@ from user_memory.consolidation.english.claims import Claim, is_named, place_name
 from user_memory.consolidation.english.lexicon import Form
 from user_memory.consolidation.english.syntax import Phrase
 from user_memory.consolidation.english.tokens import Shape, Token
+
+_AGENT = re.compile(r"(er|or|ist|ian|ant|ent|man|woman|eur|ee|cook|coach|model|ess)s?$")
+_ADJECTIVE = re.compile(r"\w\w\w(ing|ful|ous|able|ive|ed)$")
 
 
 class Rivalry(Enum):
@@ -33,9 +37,16 @@ def kind(tokens: tuple[Token, ...]) -> str:
 
 
 def brand(tokens: tuple[Token, ...]) -> str:
-    """The kind of "Honda Civic" or "2019 iPhone 11", which their first name tells."""
-    named = [token for token in tokens if token.name]
-    return lexicon.KINDS.get(named[0].lemma, "") if named else ""
+    """The kind of "Honda Civic" or "iPhone 11", which their first name tells."""
+    if not all(token.name or token.shape is not Shape.WORD for token in tokens):
+        return ""
+    sort = next((lexicon.KINDS.get(token.lemma, "") for token in tokens if token.name), "")
+    return sort if sort in lexicon.BRAND_KINDS else ""
+
+
+def common_kind(a: tuple[Token, ...], b: tuple[Token, ...]) -> str:
+    sort = kind(a) or brand(a)
+    return sort if sort == (kind(b) or brand(b)) else ""
 
 
 def rivalry(old: Claim, new: Claim) -> Rivalry:
@@ -45,27 +56,25 @@ def rivalry(old: Claim, new: Claim) -> Rivalry:
         return Rivalry.NONE
     if old.attribute in ("home", "birthplace", "hometown"):
         return _of_places(a, b)
-    if before < after or after < before:
-        listed = any(token.role in ("conjunction", "comma") for token in a.tokens + b.tokens)
-        return Rivalry.POSSIBLE if listed or after < before else Rivalry.LIKELY
-    if not lexicon.SIDELINES.isdisjoint(before ^ after) and old.attribute == "job":
+    if old.attribute == "job" and not lexicon.SIDELINES.isdisjoint(before ^ after):
         return Rivalry.NONE
-    if _is_remark(a, old) or _is_remark(b, new):
+    if before < after or after < before:
+        return Rivalry.POSSIBLE if after < before or is_list(b) else Rivalry.LIKELY
+    if _is_remark(old, other=b) or _is_remark(new, other=a):
         return Rivalry.NONE
     if _sort(a) == _sort(b) != "":
-        unsure = old.attribute == "car" and not (brand(a.words) == brand(b.words) == "car")
-        return Rivalry.LIKELY if unsure else Rivalry.CERTAIN
-    measured = [any(t.shape is not Shape.WORD for t in v.words) and not is_named(v) for v in (a, b)]
+        # A Corolla is a Toyota, and one may work at a firm and for a person.
+        model = old.attribute == "car" and not common_kind(a.words, b.words)
+        person = old.attribute == "employer" and {a.link, b.link} == {"at", "for"}
+        return Rivalry.LIKELY if model or person else Rivalry.CERTAIN
     if old.attribute == "job" or (old.literal and new.literal):
-        if a.link != b.link and "in" in (a.link, b.link):
-            return Rivalry.NONE
-        secret = old.attribute in ("password", "passcode", "username", "plate", "postcode", "size")
-        return Rivalry.CERTAIN if secret or not any(measured) else Rivalry.LIKELY
-    return (
-        Rivalry.LIKELY
-        if measured[0] == measured[1] and old.attribute == "employer"
-        else (Rivalry.POSSIBLE)
-    )
+        measured = any(_sort(value).startswith(("amount", "date")) for value in (a, b))
+        return Rivalry.LIKELY if measured else Rivalry.CERTAIN
+    return Rivalry.LIKELY if old.attribute in ("employer", "major") else Rivalry.POSSIBLE
+
+
+def is_list(phrase: Phrase) -> bool:
+    return any(token.role in ("conjunction", "comma") for token in phrase.tokens[:-1])
 
 
 def _sort(value: Phrase) -> str:
@@ -82,19 +91,21 @@ def _sort(value: Phrase) -> str:
     return kind(words)
 
 
-def _is_remark(value: Phrase, claim: Claim) -> bool:
-    """ "Salary is paid monthly" and "password is too short" give no value."""
+def _is_remark(claim: Claim, other: Phrase) -> bool:
+    """Whether it comments instead of giving a value: "salary is paid monthly", "name is Irish"."""
+    value = claim.value
     first = value.words[0]
-    if first.name or first.shape is not Shape.WORD or kind(value.words) or claim.attribute == "job":
+    if claim.attribute == "job":
+        return not (value.words[-1].lemma in lexicon.JOBS or _AGENT.search(value.words[-1].word))
+    if kind(value.words) in lexicon.ADJECTIVE_KINDS or _ADJECTIVE.search(first.word):
+        return is_named(other) and not is_named(value) and len(value.words) == 1
+    if value.link == "in" and claim.literal and other.link != "in":
+        return True
+    if first.name or first.shape is not Shape.WORD or kind(value.words):
         return False
-    described = all(lemma in lexicon.DESCRIPTIONS or lemma == "too" for lemma in value.lemmas)
-    participle = first.form is Form.PAST or first.word.endswith("ed")
-    participle = participle and not value.words[1:2] or first.form is Form.PAST
-    return (
-        (described or participle)
-        and claim.attribute != "status"
-        or (claim.literal and value.link not in ("", "named", "by") and not is_named(value))
-    )
+    described = all(lemma in lexicon.DESCRIPTIONS for lemma in value.lemmas)
+    predicated = first.form is Form.PAST or value.link not in ("", "named", "by", other.link)
+    return (described or predicated) and claim.attribute != "status"
 
 
 def _of_places(a: Phrase, b: Phrase) -> Rivalry:

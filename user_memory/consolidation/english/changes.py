@@ -14,6 +14,7 @@ _RECENT = frozenset({"last", "this", "ago", "earlier", "back", "few", "couple", 
 def settle(clause: Clause) -> None:
     _unwrap_verb(clause)
     _turn_around(clause)
+    _read_birth(clause)
     if clause.mood is Mood.PAST and not clause.negated and not clause.modals:
         _read_event(clause)
     if clause.modals == ["formerly"]:
@@ -24,8 +25,19 @@ def settle(clause: Clause) -> None:
         clause.phrases.insert(0, Phrase("", "", (word_token("alcohol"),)))
     if clause.verb == "hate":
         clause.verb, clause.negated = "like", not clause.negated
+    _read_comparison(clause)
     _take_replaced(clause)
     _set_asides(clause)
+
+
+def is_history(clause: Clause, year: int) -> bool:
+    """Whether the change is dated before the year, and so says nothing of what held in it."""
+    for phrase in clause.asides:
+        if phrase.link != "since" and (year_of(phrase) or year) < year:
+            return True
+        if phrase.lemmas[-2:] == ("year", "ago") and phrase.lemmas[:-2] not in ((), ("1",), ("2",)):
+            return True
+    return False
 
 
 def year_of(phrase: Phrase) -> int | None:
@@ -48,7 +60,9 @@ def _unwrap_verb(clause: Clause) -> None:
     if first.link == "to" and verb.form is Form.BASE:
         verb = verb._replace(lemma=lexicon.GERUNDS[verb.verb], form=Form.ING)
         clause.phrases[0] = first = Phrase("", "", (verb, *first.tokens[1:]))
-    empty = ("use", "have", "be", "get", "receive") + ("eat", "drink") * (clause.verb != "start")
+    empty = ("use", "have", "be", "get", "go", "receive") + ("eat", "drink") * (
+        clause.verb != "start"
+    )
     if clause.verb != "start" and verb.form is Form.ING and verb.verb in empty and first.tokens[1:]:
         clause.phrases[0] = first._replace(tokens=first.tokens[1:])
 
@@ -65,6 +79,27 @@ def _turn_around(clause: Clause) -> None:
     if (named or selected) and lexicon.SELECTORS.isdisjoint(t.lemma for t in clause.subject):
         clause.phrases[0] = Phrase("", "", tuple(clause.subject))
         clause.subject = list(first.tokens)
+
+
+def _read_birth(clause: Clause) -> None:
+    """A birth is past, but its place and year still hold."""
+    if clause.object.lemmas == ("born",) and [p.link for p in clause.phrases[1:]] == ["in"]:
+        value = clause.phrases[1]
+        clause.subject.append(word_token("birthday" if is_time(value) else "birthplace"))
+        clause.phrases, clause.mood = [value._replace(link="")], Mood.NOW
+
+
+def _read_comparison(clause: Clause) -> None:
+    """Make "prefers A to B" and "likes A more than B" "prefers A over B"."""
+    second = clause.phrases[1] if len(clause.phrases) > 1 else None
+    if (
+        second
+        and second.words
+        and (clause.verb, second.link) in (("prefer", "to"), ("like", "over"))
+    ):
+        verbal = second.words[0].form is Form.BASE and len(second.words) > 1
+        if not verbal:
+            clause.verb, clause.phrases[1] = "prefer", second._replace(link="over")
 
 
 def _read_event(clause: Clause) -> None:
@@ -84,12 +119,18 @@ def _read_event(clause: Clause) -> None:
         clause.modals.append("can")
     elif verb == "start" and first.link in ("at", "as"):
         clause.verb = "work"
+    elif verb == "join" and _names_job(clause.phrases[1:]):
+        clause.verb, clause.phrases[0] = "work", first._replace(link="at")
     elif not (_read_new_state(clause) or _read_new_value(clause) or _read_ending(clause)):
-        if verb in lexicon.ACQUIRING or verb in lexicon.CHANGING - {"go"} or verb == "start":
+        if verb in lexicon.ACQUIRING or verb in lexicon.CHANGING - {"go", "grow", "set"}:
             clause.note(Change.NEWS)
         return
     clause.mood = Mood.NOW
     clause.note(Change.CHANGED)
+
+
+def _names_job(phrases: list[Phrase]) -> bool:
+    return any(p.link == "as" and not lexicon.JOBS.isdisjoint(p.lemmas) for p in phrases)
 
 
 def _promote(clause: Clause, verb: Token) -> None:
@@ -173,7 +214,7 @@ def _is_abode(value: Phrase) -> bool:
     words = value.words
     if not words or any(token.lemma in lexicon.KINDS for token in words[:1] if len(words) == 1):
         return not words
-    dwelling = words[-1].lemma in ("flat", "house", "countryside", "suburb", "city", "bungalow")
+    dwelling = words[-1].lemma in lexicon.DWELLINGS
     elsewhere = words[-1].lemma in lexicon.LABELS | lexicon.THINGS and not words[-1].name
     return (
         dwelling or " ".join(value.lemmas) in lexicon.PLACES or (words[-1].name and not elsewhere)
@@ -209,9 +250,6 @@ def _set_asides(clause: Clause) -> None:
         stated = index == 0 and clause.verb == "be" and not clause.ending
         if not stated and _is_aside(phrase, clause):
             clause.asides.append(phrase)
-        elif not stated and clause.change and (cut := _split_ago(phrase)):
-            kept.append(cut[0])
-            clause.asides.append(cut[1])
         else:
             kept.append(phrase)
     clause.phrases = kept
@@ -231,12 +269,3 @@ def _is_aside(phrase: Phrase, clause: Clause) -> bool:
         return all(lemma in lexicon.PERIODS | _RECENT or lemma.isdigit() for lemma in lemmas)
     dated = phrase.words[0].shape is Shape.DATE or lemmas[0] in lexicon.MONTHS or year_of(phrase)
     return phrase.link in ("in", "on", "of") and bool(dated) and phrase is not clause.object
-
-
-def _split_ago(phrase: Phrase) -> tuple[Phrase, Phrase] | None:
-    """Part "Bristol" from "two weeks ago", which no preposition does."""
-    tokens = phrase.tokens
-    if len(tokens) < 4 or tokens[-1].word != "ago":
-        return None
-    cut = len(tokens) - 3 - (tokens[-4].role == "article")
-    return phrase._replace(tokens=tokens[:cut]), Phrase("", "", tokens[cut:])

@@ -53,10 +53,8 @@ def place_name(phrase: Phrase) -> str:
 
 def is_named(phrase: Phrase) -> bool:
     words = phrase.words
-    if (
-        not words
-        or lexicon.KINDS.get(words[0].lemma) in ("nationality", "language")
-        and not words[1:]
+    if not words or (
+        len(words) == 1 and lexicon.KINDS.get(words[0].lemma) in lexicon.ADJECTIVE_KINDS
     ):
         return False
     return words[0].name or words[-1].name or place_name(phrase) in lexicon.PLACES
@@ -100,6 +98,8 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
         return None
     attribute = head.lemma if others and not modifiers <= _UNSAID | lexicon.PEOPLE else ""
     attribute = attribute or lexicon.ALIASES.get(head.lemma, head.lemma)
+    if attribute == "number" and not others and value.words[0].shape is Shape.DIGITS:
+        attribute = "phone"
     literal = selected or head.lemma in lexicon.LABELS or (clause.labelled and known)
     holds = _holds(clause, head, modifiers, selected)
     return Claim(attribute, _qualifiers(others, extras), value, holds, literal)
@@ -111,7 +111,10 @@ def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> 
     if first.word in ("a", "an", "one") or not modifiers.isdisjoint(lexicon.BYGONE - {"1st"}):
         return Holds.MANY
     if selected:
-        several = plural or ("current" in modifiers and head.lemma in lexicon.SEVERAL)
+        setting = lexicon.KINDS.get(clause.object.lemmas[0]) in lexicon.SETTINGS
+        several = (plural and not setting) or (
+            "current" in modifiers and head.lemma in lexicon.SEVERAL
+        )
         return Holds.USUALLY_ONE if several else Holds.ONE
     if head.lemma in lexicon.SEVERAL:
         return Holds.MANY
@@ -141,42 +144,51 @@ def _frame(clause: Clause, phrase: Phrase, index: int, *, employed: bool) -> _Fo
     if not lemmas:
         return None
     verb = "work" if employed and clause.verb == "be" else clause.verb
-    if index == 0 and not phrase.link and (state := _state(verb, phrase)):
+    if verb == "be" and phrase.link == "on" and lemmas[-1] == "diet":
+        return _state(clause, phrase)
+    if index == 0 and not phrase.link and (state := _state(clause, phrase)):
         return state
     attribute = lexicon.FRAMES.get(f"{verb} {phrase.link}".strip(), "")
     if not attribute or (index and not phrase.link) or (is_time(phrase) and attribute != "salary"):
         return None
     counted = phrase.words[0].shape is Shape.NUMBER
     if attribute in ("salary", "weight"):
-        money = not {"dollar", "pound", "euro", "yen", "rupee"}.isdisjoint(lemmas)
+        money = not lexicon.CURRENCIES.isdisjoint(lemmas)
         return (attribute, phrase, Holds.ONE) if counted and (money or verb != "make") else None
     if attribute == "job":
         return attribute, phrase, Holds.ONE
+    if attribute == "major":
+        return attribute, phrase, Holds.ONE if verb == "major" else Holds.USUALLY_ONE
     if attribute == "employer" and not is_named(phrase):
         return (attribute, phrase, Holds.USUALLY_ONE) if lemmas[-1] in lexicon.WORKPLACES else None
     if attribute == "school" and verb != "study":
-        schools = {"school", "university", "college", "academy", "primary", "high", "elementary"}
         return (
-            (attribute, phrase, Holds.ONE) if schools & set(lemmas) and is_named(phrase) else None
+            (attribute, phrase, Holds.ONE)
+            if lexicon.SCHOOLS & set(lemmas) and is_named(phrase)
+            else None
         )
     if not is_named(phrase) and lemmas[0] not in lexicon.KINDS:
         return None
-    unsure = attribute in ("hometown", "bank") or (attribute == "employer" and clause.verb == "be")
+    unsure = attribute in ("hometown", "bank", "team") or (
+        attribute == "employer" and clause.verb == "be"
+    )
     return attribute, phrase, Holds.USUALLY_ONE if unsure else Holds.ONE
 
 
-def _state(verb: str, phrase: Phrase) -> _Found | None:
-    lemmas, first = phrase.lemmas, phrase.words[0]
+def _state(clause: Clause, phrase: Phrase) -> _Found | None:
+    verb, lemmas, first = clause.verb, phrase.lemmas, phrase.words[0]
     if verb in ("be", "follow", "eat") and lexicon.KINDS.get(lemmas[0]) == "diet":
         if lemmas[1:] == ("diet",) or (verb != "follow" and not lemmas[1:]):
             one = lemmas[0] not in ("keto", "paleo", "mediterranean")
             return "diet", Phrase("", "", (first,)), Holds.ONE if one else Holds.USUALLY_ONE
     if verb != "be":
         return None
-    if first.shape is Shape.NUMBER and lemmas[1:] in ((), ("year", "old")) and len(lemmas[0]) < 4:
+    bare = not lemmas[1:] and len(lemmas[0]) < 3 and (clause.explicit or not clause.subject)
+    if first.shape is Shape.NUMBER and (bare or lemmas[1:] == ("year", "old")):
         return "age", Phrase("", "", (first,)), Holds.ONE
     if first.shape is Shape.NUMBER and lemmas[-1] == "tall":
         return "height", phrase._replace(tokens=phrase.tokens[:-1]), Holds.ONE
-    if lemmas[-1] in lexicon.JOBS and not any(token.role == "of" for token in phrase.tokens):
+    described = lemmas[0] in lexicon.DESCRIPTIONS or any(t.role == "of" for t in phrase.tokens)
+    if lemmas[-1] in lexicon.JOBS and not described:
         return "job", phrase, Holds.USUALLY_ONE
     return None

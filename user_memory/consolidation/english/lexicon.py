@@ -45,9 +45,10 @@ def noun(word: str) -> str:
     """The singular, under its usual synonym. Lighter than a stemmer, which joins unlike words."""
     if word in _SYNONYMS or word in _NOT_PLURALS or not word.isalpha():
         return _SYNONYMS.get(word, word)
-    if word[:-1] in _SYNONYMS and word.endswith("s"):
+    if word.endswith("s") and word[:-1] in _SYNONYMS:
         return _SYNONYMS[word[:-1]]
     singular = _PLURAL.sub(lambda ending: "y" if ending[0] == "ies" else "", word)
+    singular = _SYNONYMS.get(singular, singular)
     # "cookies" became "cooky", so "cookie" must too.
     return singular[:-2] + "y" if len(singular) > 4 and singular.endswith("ie") else singular
 
@@ -99,6 +100,10 @@ CHOOSING = _set(_verbs["classes"]["choosing"])
 TIMED = _set(_verbs["classes"]["timed"])
 CHANGING = _set(_verbs["classes"]["changing"])
 ACQUIRING = _set(_verbs["classes"]["acquiring"])
+PARTICIPLES = _set(_verbs["classes"]["participles"])
+LIGHT_VERBS = _set(_verbs["classes"]["light"])
+ATTITUDES = _set(_verbs["classes"]["attitudes"])
+INTERCHANGEABLE = [_set(line) for line in _verbs["classes"]["interchangeable"]]
 ENDINGS = {verb: _set(listing) for verb, listing in _verbs["endings"].items()}
 
 ROLES = _inverted(_words["roles"])
@@ -124,6 +129,14 @@ ACQUAINTANCES = _nouns(_classes["acquaintances"])
 PETS = _nouns(_classes["pets"])
 PEOPLE = SOLE_PEOPLE | ACQUAINTANCES | PETS | _nouns(_classes["relatives"])
 DESCRIPTIONS = _nouns(_classes["descriptions"])
+UNITS = _nouns(_classes["units"])
+CURRENCIES = _nouns(_classes["currencies"])
+DWELLINGS = _nouns(_classes["dwellings"])
+SCHOOLS = _nouns(_classes["schools"])
+GROUPS = _nouns(_classes["groups"])
+HOLDINGS = _nouns(_classes["holdings"])
+INDEFINITE = _set(_classes["indefinite"])
+BROADER = _by_noun(_words["broader"]) | dict.fromkeys(PETS, "pet")
 NOT_TYPOS = _nouns(_classes["not_typos"])
 
 LABELS = _nouns(_attributes["nouns"]["labels"])
@@ -136,7 +149,12 @@ ALIASES = _by_noun(_attributes["aliases"])
 FRAMES = _inverted(_attributes["frames"])
 EXCLUSIVE_STATES = [entries(line) for line in _attributes["states"]["exclusive"]]
 ENDED_STATES = {state: entries(ended) for state, ended in _attributes["states"]["ends"].items()}
+UNSETTLED_STATES = {
+    state: entries(doubted) for state, doubted in _attributes["states"]["unsettles"].items()
+}
 
+BRAND_KINDS = _set(_kinds["brands"])
+ADJECTIVE_KINDS = _set(_kinds["adjectives"])
 SETTINGS = frozenset(_kinds["settings"])
 KINDS = _by_noun(_kinds["kinds"] | _kinds["settings"])
 

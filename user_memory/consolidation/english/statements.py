@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_time, settle, year_of
+from user_memory.consolidation.english.changes import is_time, settle
 from user_memory.consolidation.english.claims import Claim, claims
+from user_memory.consolidation.english.lexicon import Form
 from user_memory.consolidation.english.phrases import rewrite
 from user_memory.consolidation.english.syntax import Clause, Phrase, clauses
 from user_memory.consolidation.english.tokens import Shape, Token, tokenize, word_token
@@ -32,8 +33,6 @@ class Statement:
     """The terms without the verb and the prepositions."""
     people: frozenset[str]
     """The relatives, pets and so on in its subject."""
-    year: int | None
-    """The year in which a change is said to have happened."""
 
     @property
     def predicate(self) -> tuple[str, ...]:
@@ -70,7 +69,6 @@ def _statement(clause: Clause) -> Statement:
         asides=frozenset(asides),
         words=frozenset(root(token.lemma) for token, _ in terms if not token.role),
         people=frozenset(token.lemma for token, _ in subject) & lexicon.PEOPLE,
-        year=next(filter(None, map(year_of, clause.asides)), None),
     )
 
 
@@ -95,7 +93,9 @@ def _terms(tokens: list[Token], gap: str) -> list[tuple[Token, str]]:
         )
         meaningful = token.role in ("", "self", "negation") or token.word in ("or", "but")
         meaningful |= token.role == "preposition" and token.word not in lexicon.WEAK_PREPOSITIONS
-        if periodic or (meaningful and (token.lemma not in _SILENT or not tokens[1:])):
+        if token.verb == "be" and token.form is not Form.PAST:
+            gap = "be"
+        elif periodic or (meaningful and (token.lemma not in _SILENT or not tokens[1:])):
             terms.append((token, gap))
             gap = ""
         elif token.role not in ("article", "possessive", "new"):

@@ -12,7 +12,7 @@ from user_memory.consolidation.english.tokens import Shape, Token
 
 _AUXILIARIES = ("be", "have", "do")
 _FINITE = (Form.PRESENT, Form.PAST, Form.STATE)
-_MARKERS = ("filler", "change", "correction", "addition")
+_MARKERS = ("filler", "degree", "change", "correction", "addition")
 _DETERMINERS = ("article", "possessive", "of")
 
 
@@ -220,11 +220,15 @@ def _clause(tokens: list[Token]) -> Clause:
             tokens = label + rest
         else:
             clause.subject, clause.explicit, clause.labelled = label, False, True
+            if len(rest) == 1:
+                rest = [rest[0]._replace(role="")]  # "Notifications: on"
             clause.phrases = _phrases(rest + fronted)
             return clause
     start = (
         0 if clause.voice in ("i", "we") and tokens[:1] and tokens[0].verb else _find_verb(tokens)
     )
+    if start is None and (guessed := _as_verb(tokens)):
+        start, tokens = 0, [guessed, *tokens[1:]]
     if start is None:
         clause.explicit = False
         start = _value_start(tokens)
@@ -235,6 +239,20 @@ def _clause(tokens: list[Token]) -> Clause:
     if clause.voice == "we" and not clause.subject and clause.verb not in ("live", "move"):
         clause.subject = [Token("we", "we")]
     return clause
+
+
+def _as_verb(tokens: list[Token]) -> Token | None:
+    """The first word as a verb that the tables lack: "Donates $5", "Hosted a party"."""
+    if len(tokens) < 3 or len(tokens[0].word) < 5 or tokens[0].lemma in lexicon.COMMON:
+        return None
+    first, second = tokens[:2]
+    if second.role not in ("article", "possessive") and second.shape is not Shape.NUMBER:
+        return None
+    if first.word.endswith("ed"):
+        return first._replace(verb=first.word, form=Form.PAST, name=False)
+    if first.word.endswith("s") and first.lemma != first.word:
+        return first._replace(verb=first.lemma, form=Form.PRESENT, name=False)
+    return None
 
 
 def _is_speaker(label: list[Token], rest: list[Token]) -> bool:
@@ -249,7 +267,9 @@ def _without_markers(tokens: list[Token], clause: Clause) -> list[Token]:
         if tokens[0].lemma in lexicon.PREAMBLES | lexicon.CHANGED_PREAMBLES:
             tokens = tokens[2:]
     kept: list[Token] = []
+    negated = False
     for token in tokens:
+        negated |= token.role == "negation"
         if token.role == "change":
             clause.note(Change.CHANGED)
         elif token.role == "correction":
@@ -258,10 +278,12 @@ def _without_markers(tokens: list[Token], clause: Clause) -> list[Token]:
             clause.additive = True
         elif token.word == "recently":
             clause.note(Change.NEWS)
+        elif negated and (token.role == "degree" or token.word == "new"):
+            kept.append(token._replace(role=""))
         elif token.word == "new" and not token.name and (not kept or kept[-1].role):
             clause.note(Change.NEWS)
             kept.append(token._replace(role="new"))
-        elif token.role not in ("filler", "question") and (
+        elif token.role not in ("filler", "degree", "question") and (
             kept or token.role not in ("comma", "colon", "conjunction")
         ):
             kept.append(token)
@@ -325,7 +347,7 @@ def _read_verb_group(tokens: list[Token], clause: Clause) -> list[Token]:
             )
             if auxiliary and auxiliary.word == "been" and token.form is Form.ING:
                 clause.mood = Mood.NOW if clause.mood is Mood.PAST else clause.mood
-            elif token.form is Form.PAST and not lasting and clause.mood is Mood.NOW:
+            elif (perfect or token.form is Form.PAST) and not lasting and clause.mood is Mood.NOW:
                 clause.mood = Mood.PAST
             if auxiliary and auxiliary.verb == "get":
                 clause.note(Change.CHANGED)
@@ -345,6 +367,8 @@ def _continues(auxiliary: Token, token: Token, clause: Clause) -> bool:
             return clause.negated
         case "have", Form.PAST:
             return True
+        case "have", Form.BASE:
+            return token.verb in lexicon.PARTICIPLES
         case "be" | "get", Form.STATE:
             return True
         case "be", Form.ING:
@@ -361,28 +385,38 @@ def _continues(auxiliary: Token, token: Token, clause: Clause) -> bool:
 
 
 def _phrases(tokens: list[Token]) -> list[Phrase]:
-    """Split at prepositions. Small words between two names stay inside the name."""
+    """Split at prepositions and before a time such as "last week"."""
     phrases = []
     link, determiner = "", ""
     words: list[Token] = []
     for index, token in enumerate(tokens):
-        following = [t for t in tokens[index + 1 : index + 3] if t.role != "article"][:1]
-        in_name = token.word == "of" and all(t.name for t in words[-1:] + following) and bool(words)
-        timing = token.word in ("every", "last", "next", "this", *lexicon.RELATIVE_DAYS)
-        timing = timing and all(t.lemma in lexicon.PERIODS or t.role for t in following)
-        opens = token.role in ("preposition", "negation") or token.word == "named"
-        if (opens and not in_name) or (timing and (words or not link)):
+        ahead = tokens[index : index + 4]
+        timing = _opens_time(ahead) and (bool(words) or not link)
+        if timing or _opens_phrase(words, ahead):
             if words or link:
                 phrases.append(Phrase(link, determiner, tuple(words)))
             link, determiner, words = ("", "", [token]) if timing else (token.word, "", [])
-        elif token.role in ("article", "possessive") and not words:
+        elif not words and (token.role in _DETERMINERS or token.word == "user"):
             determiner = "a" if token.word in ("a", "an") else "the"
-        elif token.word == "user" and not words:
-            determiner = "the"
-        elif token.role != "of" or words:
-            if token.form is Form.BASE and link == "to" and not words and not determiner:
-                token = token._replace(role="", form=Form.BASE)
+        else:
             words.append(token)
     if words or link:
         phrases.append(Phrase(link, determiner, tuple(words)))
     return phrases
+
+
+def _opens_phrase(before: list[Token], ahead: list[Token]) -> bool:
+    token = ahead[0]
+    if token.word == "of" and before and before[-1].name:
+        return not any(later.name for later in ahead[1:3])  # "Lord of the Rings" is one name.
+    return token.role in ("preposition", "negation") or token.word == "named"
+
+
+def _opens_time(ahead: list[Token]) -> bool:
+    first, *rest = ahead
+    if first.word in lexicon.RELATIVE_DAYS:
+        return True
+    if first.word in ("every", "last", "next", "this"):
+        return bool(rest) and rest[0].lemma in lexicon.PERIODS
+    counting = first.shape is Shape.NUMBER or first.word in ("a", "few", "several")
+    return counting and [token.word for token in rest[1:2]] == ["ago"]

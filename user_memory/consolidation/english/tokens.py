@@ -34,14 +34,17 @@ class Token(NamedTuple):
 
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in lexicon.MONTHS) + "|sept"
 _TOKEN = re.compile(
-    rf"""(?P<address>[\w.+-]{{0,64}}@\w[\w.-]*\w | https?://\S*[\w/] | \w+(?:\.[a-z]{{2,}})+\b(?-i:(?<![A-Z])))
+    rf"""(?P<address>[\w.+-]{{0,64}}@\w[\w.-]*\w | https?://\S*[\w/]
+      | [a-z]\w*(?:/[a-z]\w*|(?-i:\.[a-z]{{2,}}))+)
     | (?P<iso>(?P<year>\d{{4}})-(?P<month>0[1-9]|1[0-2])-(?P<day>\d\d))\b
-    | (?P<date>\d\d?(?:st|nd|rd|th)?\ (?:of\ )?(?:{_MONTH}) | (?:{_MONTH})\.?\ (?:the\ )?\d\d?(?:st|nd|rd|th)?)\b(?!:\d)
+    | (?P<date>\d\d?(?:st|nd|rd|th)?\ (?:of\ )?(?:{_MONTH})
+      | (?:{_MONTH})\.?\ (?:the\ )?\d\d?(?:st|nd|rd|th)?)\b(?!:\d)
     | (?P<time>\d\d?(?:[:.]\d\d)?\ ?[ap]\.?m\b | \d\d?:\d\d\b)
     | (?P<digits>(?=(?:[-+()\ ]{{0,2}}\d){{7}})\+?\(?\d+(?:[-()\ ]{{1,2}}\d{{2,}})+\b)
     | (?P<ordinal>\d+)(?:st|nd|rd|th)\b
     | (?P<currency>[$£€¥₹])?(?P<number>(?:(?<!\w)-)?(?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?)
-      (?:(?P<thousands>k)|(?P<unit>mg|mcg|ml|kg|km|cm|lbs?|gb|tb|min|hrs?))?(?![\w]|[./-]\d|-(?!year|yr)\w)
+      (?:(?P<thousands>k)|(?P<unit>mg|mcg|ml|kg|km|cm|lbs?|gb|tb|min|hrs?))?
+      (?!\w|[./-]\d|-(?!year|yr)\w)
     | (?P<code>(?:ab|[abo])[+-](?!\w) | \w*\d\w*(?:[./-]\d\w*)*[+#]*)
     | (?P<word>'s\b | \w+(?:\+\+?|\#)?(?<!_) | \w+)
     | (?P<mark>\ [-–—]+\ | [—\n] | [^\s"'`*“”‘’«»_-])""",

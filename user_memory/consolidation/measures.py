@@ -1,0 +1,115 @@
+"""Whether a changed number, time or date is an update, or tells two things apart: "order 7731"."""
+
+from typing import NamedTuple
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.changes import year_of
+from user_memory.consolidation.english.statements import Statement
+from user_memory.consolidation.english.syntax import Change, Mood, Phrase
+from user_memory.consolidation.english.tokens import Shape, Token
+from user_memory.consolidation.sameness import difference
+from user_memory.consolidation.values import common_kind, kind
+from user_memory.consolidation.verdict import Reason, Verdict, update
+
+MEASURES = frozenset({"number", "ordinal", "time", "date", "weekday", "digits", "code"})
+_BOUNDS = ("under", "over", "after", "before", "within", "when", "if")
+
+
+class _Site(NamedTuple):
+    """Where the number stands."""
+
+    phrase: Phrase
+    previous: str
+    following: tuple[Token, ...]
+    indefinite: bool
+    """It describes "a" thing, of which there may be another."""
+
+
+def changed_number(old: Statement, new: Statement) -> Verdict | None:
+    a, b = old.clause, new.clause
+    if old.subject != new.subject or a.verb != b.verb or a.modals != b.modals:
+        return None
+    changed = b.change >= Change.CHANGED
+    left, right = difference(old.terms, new.terms)
+    before, after = old.tokens[left], new.tokens[right]
+    if not before and a.verb == "have" and a.object.determiner == "a":
+        # "Has a cat", then "has two cats".
+        counted = kind(after) == "number" and after == b.object.words[:1]
+        return _number(sure=changed) if counted and not b.object.determiner else None
+    if not {kind(before), kind(after)} <= MEASURES:
+        return None
+    sort = common_kind(before, after)
+    site = _site(old, before)
+    if changed:
+        return _number(sure=bool(sort) and not (site.indefinite and a.verb == "have"))
+    if a.verb == "like" or (site.indefinite and a.verb == "have" and site.phrase is not a.object):
+        return None
+    if sort == "weekday" and a.verb != "be" and a.verb not in lexicon.TIMED:
+        return None
+    if a.verb == "be" and old.subject:
+        return _number(sure=bool(sort) and _is_property(old, site))
+    if a.mood is Mood.UNREAL:
+        return _number(sure=False)
+    dated = sort in ("time", "date", "weekday") or year_of(Phrase("", "", before)) is not None
+    if dated and not (site.following and site.following[0].lemma in lexicon.CURRENCIES):
+        return _number(sure=bool(sort) and _is_schedule(old, site, sort))
+    return _number(sure=bool(sort) and (_is_labelled(site, sort) or _is_quantity(old, site, sort)))
+
+
+def _number(*, sure: bool) -> Verdict:
+    return update(Reason.NEW_NUMBER if sure else Reason.MAYBE_VALUE, sure=sure)
+
+
+def _site(statement: Statement, number: tuple[Token, ...]) -> _Site:
+    indefinite = False
+    for phrase in statement.clause.phrases:
+        indefinite |= phrase.determiner == "a"
+        for index, word in enumerate(phrase.words):
+            if word is number[0]:
+                previous = phrase.words[index - 1].lemma if index else ""
+                return _Site(phrase, previous, phrase.words[index + len(number) :], indefinite)
+    return _Site(statement.clause.object, "", (), indefinite=True)
+
+
+def _is_property(old: Statement, site: _Site) -> bool:
+    """ "The X is N" speaks of one X, unless it is the sort of thing one has several of."""
+    clause = old.clause
+    several = not lexicon.SEVERAL.isdisjoint(old.subject) and old.subject[-1] not in _OF_ONE
+    stated = site.phrase is clause.object or len(clause.phrases) == 2
+    when = site.phrase is not clause.object and any(kind((t,)) for t in clause.object.words)
+    return clause.explicit and stated and not (several or when or site.phrase.link in _BOUNDS)
+
+
+_OF_ONE = lexicon.LABELS - {"name", "number", "id", "code", "title"}
+
+
+def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
+    """One wakes once a day, and a passport expires once."""
+    clause = old.clause
+    if clause.verb not in lexicon.TIMED or site.indefinite or site.following:
+        return False
+    if clause.verb in ("eat", "pay") and clause.object.link:
+        return False
+    return sort == "time" or (bool(old.subject) and site.phrase is clause.object)
+
+
+def _is_labelled(site: _Site, sort: str) -> bool:
+    """ "Size 9", "3rd floor"."""
+    counted = site.following[0].lemma if sort == "ordinal" and site.following else ""
+    named = site.previous in _OF_ONE - {"type"} or counted in _OF_ONE | {"year"}
+    return named and not site.indefinite
+
+
+def _is_quantity(old: Statement, site: _Site, sort: str) -> bool:
+    if sort != "number" or not site.following or site.phrase.link in _BOUNDS:
+        return False
+    unit = site.following[0]
+    if unit.lemma in lexicon.CURRENCIES and site.phrase.link == "of":
+        return True  # "Has a budget of $500".
+    if site.indefinite or site.phrase.determiner or "old" in site.phrase.lemmas:
+        return False
+    if unit.name and old.clause.verb != "have":
+        return False
+    return unit.shape is Shape.WORD and (
+        not site.previous or unit.lemma in lexicon.UNITS | lexicon.CURRENCIES | lexicon.PERIODS
+    )
