@@ -4,8 +4,8 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -117,27 +117,24 @@ class Meaning:
     def retain(self, kind: Kind, surviving: Callable[[], Keys]) -> None:
         """Destroy the other vectors of this kind, whatever model made them."""
         self._cache.put(_LAST_ERASE, secrets.token_bytes(8))
-        keys = None
-        for index in self._every_index(kind):
-            keys = surviving() if keys is None else keys
-            index.remove(np.setdiff1d(index.keys(), keys))
+        self._erase(kind, cache(surviving))
 
     def clear(self) -> None:
         """Destroy every vector of this user."""
-        for index in self._every_index(""):
-            index.remove(index.keys())
+        self._erase("", lambda: np.empty(0, np.int64))
 
-    def _every_index(self, kind: str) -> Iterator[VectorIndex]:
+    def _erase(self, kind: str, surviving: Callable[[], Keys]) -> None:
+        def erase_in(backend: VectorBackend) -> None:
+            for space in backend.spaces(self._owner):
+                if space.startswith(kind):
+                    index = backend.index(self._owner, space)
+                    index.remove(np.setdiff1d(index.keys(), surviving()))
+
         with self._lock:
             self._indexes.clear()
-            for backend in {self._built_in, self._backend}:
-                yield from self._indexes_of(backend, kind)
-            for backend in pointers.follow(self._cache, self._backend):
-                yield from self._indexes_of(backend, kind)
-
-    def _indexes_of(self, backend: VectorBackend, kind: str) -> list[VectorIndex]:
-        spaces = [space for space in backend.spaces(self._owner) if space.startswith(kind)]
-        return [backend.index(self._owner, space) for space in spaces]
+            for backend in dict.fromkeys((self._built_in, self._backend)):
+                erase_in(backend)
+            pointers.follow(self._cache, self._backend, erase_in)
 
     def _fill(
         self,

@@ -106,9 +106,10 @@ class MemorySearch:
         # BM25 orders the documents that have the same share of the query.
         order = 0.9 + 0.1 * words.relative(words.bm25(matches, corpus.lengths))
         scores = asked.evidence(words.coverage(matches, corpus.lengths) * order, closeness)
+        named = np.zeros_like(scores)  # the share of the query's names and numbers
         for literal in asked.literals:
-            rows = corpus.holding(literal)[1]
-            scores[rows] += (1 - scores[rows]) * 0.4 / len(asked.literals)
+            named[corpus.holding(literal)[1]] += 1 / len(asked.literals)
+        scores += (1 - scores) * 0.4 * named**2
         scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
         inside, exact = corpus.holding(needle)
         scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)

@@ -12,7 +12,7 @@ from user_memory.search import dates, words
 from user_memory.search.language import ENGLISH_GRAMMAR
 from user_memory.search.message_index import MessageIndex
 from user_memory.search.message_traits import Trait
-from user_memory.search.query import Kind, Query
+from user_memory.search.query import THRESHOLD, Kind, Query
 from user_memory.search.words import Floats, Match, relative
 
 Features = Iterator[tuple[str, NDArray[Any]]]
@@ -24,7 +24,6 @@ _ABOUT_USER = re.compile(r"\b(i|my|me|user)\b", re.IGNORECASE)
 _ASKS_WHEN = re.compile(r"when|how long|(in )?wh\w+ (year|month|day|date)", re.IGNORECASE)
 _ASKS_NAME = re.compile(r"^(where|which|who)|\bname", re.IGNORECASE)
 _MOST_YEARS = 50
-_CLOSENESS_PER_COVERAGE = 0.35
 
 
 class Question(NamedTuple):
@@ -39,9 +38,11 @@ class Signals(NamedTuple):
     """Features come one at a time, so that a long history needs no matrix of them."""
 
     kind: Kind
-    has_meaning: bool
-    coverage: Floats
+    has_vector: NDArray[np.bool]
     evidence: Floats  # from the message alone, on the scale of a memory's score
+    near_evidence: NDArray[np.bool]  # a message a few turns away is a hit
+    coverage: Floats
+    literals: Floats  # the share of the query's names, numbers and ids
     features: Features
 
 
@@ -83,8 +84,7 @@ def signals(
     off = dates.days_off(index.columns["day"], question.days)
     if question.days and query.kind is Kind.PERSONAL:  # "What did I say on 3 May?"
         evidence = np.maximum(evidence, np.float32(0.25) * (off == 0))
-    if closeness is not None and np.isnan(closeness).all():
-        closeness = None
+    has_vector = np.zeros(len(coverage), bool) if closeness is None else ~np.isnan(closeness)
 
     def features() -> Features:
         yield "coverage", coverage
@@ -93,10 +93,14 @@ def signals(
         yield "on the date", off == 0
         yield "soon after the date", (off > 0) * np.exp(-np.abs(off) / 7)
         yield "soon before the date", (off < 0) * np.exp(-np.abs(off) / 7)
-        if closeness is not None:
-            yield from _meaning_features(closeness, coverage, around)
+        if closeness is not None and has_vector.any():
+            yield from around.context("meaning", np.nan_to_num(closeness - np.nanmean(closeness)))
 
-    return Signals(query.kind, closeness is not None, coverage, evidence, features())
+    near = np.any([around.neighbour(evidence >= THRESHOLD, k) for k in range(-4, 5)], axis=0)
+    literal = {term for text in query.literals for term in words.terms(text)}
+    exact = [match for term, match in zip(query.terms, matches, strict=True) if term in literal]
+    literals = words.coverage(exact, index.lengths)
+    return Signals(query.kind, has_vector, evidence, near, coverage, literals, features())
 
 
 class _Sessions:
@@ -175,10 +179,3 @@ def _message_features(question: Question, index: MessageIndex, around: _Sessions
     yield "tells a time, given a date", tells_time & bool(question.days)
     yield "names something", names
     yield "names something, asked which", names & bool(_ASKS_NAME.search(text))
-
-
-def _meaning_features(closeness: Floats, coverage: Floats, around: _Sessions) -> Features:
-    # A message without a vector gets the closeness that its words would lead one to expect.
-    expected = _CLOSENESS_PER_COVERAGE * coverage
-    surplus = closeness - expected
-    yield from around.context("meaning", expected + np.nan_to_num(surplus - np.nanmean(surplus)))

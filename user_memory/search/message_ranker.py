@@ -14,8 +14,9 @@ from user_memory.search.words import Floats
 Weights = dict[str, dict[str, float]]  # "words" and "meaning", then by feature
 
 _KEYWORD_WEIGHT = 12.0  # who types keywords wants the messages that have them, not their replies
-_TEMPERATURE = 4.0
-_PLAUSIBLE = -6.0  # log-odds against the best message
+_LITERAL_WEIGHT = 2.5  # set by hand too, as the labelled conversations have no ids
+_TEMPERATURE = 2.5
+_PLAUSIBLE = -9.0  # log-odds against the best message
 
 
 @cache
@@ -24,18 +25,31 @@ def weights() -> Weights:
     return found
 
 
+def _fitted_odds(signals: Signals) -> Floats:
+    odds = {ranker: np.zeros_like(signals.coverage) for ranker in weights()}
+    for name, values in signals.features:
+        for ranker, weight in weights().items():
+            odds[ranker] += np.float32(weight.get(name, 0)) * values
+    # Meaning reorders the messages that have vectors, and leaves their joint chance as it was.
+    # So the others are neither favoured nor buried.
+    result, known = odds["words"], signals.has_vector
+    if known.any():
+        better = odds["meaning"][known]
+        result[known] = better - np.logaddexp.reduce(better) + np.logaddexp.reduce(result[known])
+    return result
+
+
 def scores(signals: Signals, wanted: NDArray[np.bool]) -> Floats:
     """From 0 to 1. The model gives the order; the evidence decides what is a hit at all."""
-    weight = weights()["meaning" if signals.has_meaning else "words"]
-    odds = np.zeros_like(signals.coverage)
-    for name, values in signals.features:
-        odds += np.float32(weight[name]) * values
+    odds = _fitted_odds(signals)
+    odds += _LITERAL_WEIGHT * signals.literals**2
     if signals.kind is Kind.KEYWORDS:
         odds += _KEYWORD_WEIGHT * signals.coverage**2
     odds = np.minimum(odds - odds[wanted].max(), 0)
     best, share = float(signals.evidence[wanted].max()), np.exp(odds / _TEMPERATURE)
     hit = signals.evidence >= THRESHOLD
     if signals.kind is not Kind.KEYWORDS and best >= THRESHOLD:
-        hit |= odds > _PLAUSIBLE  # "Rex" answers a question in the turn before it
+        # The answer may be a reply that has none of the question's words.
+        hit |= (signals.near_evidence | (signals.coverage > 0)) & (odds > _PLAUSIBLE)
     least, most = np.where(hit, THRESHOLD, 0), np.where(hit, best, min(best, 0.9 * THRESHOLD))
     return np.asarray(least + (most - least) * share, np.float32)

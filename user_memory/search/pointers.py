@@ -1,9 +1,9 @@
 """Notes in a user's cache of the outside backends that hold their vectors, for `erase`."""
 
-import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 
+from user_memory.errors import UserMemoryError
 from user_memory.records import digest
 from user_memory.search.blobs import pack, unpack
 from user_memory.search.vectors import VectorBackend
@@ -16,12 +16,22 @@ _PREFIX = "backend."
 
 def leave(cache: Cache, backend: VectorBackend) -> None:
     if pointer := backend.pointer():
-        cache.put(_PREFIX + digest(json.dumps(pointer)), pack({}, pointer))
+        cache.put(_PREFIX + digest(*pointer.values()), pack({}, pointer))
 
 
-def follow(cache: Cache, known: VectorBackend) -> Iterator[VectorBackend]:
+def follow(cache: Cache, known: VectorBackend, erase: Callable[[VectorBackend], None]) -> None:
+    """Call `erase` on each backend but the known one, and warn of any that is out of reach."""
+    from user_memory.search.faiss_backend import FaissBackend
+    from user_memory.search.milvus_backend import MilvusBackend
+
+    backends = {"faiss": FaissBackend, "milvus": MilvusBackend}
     for name in cache.names():
         content = unpack(cache.get(name)) if name.startswith(_PREFIX) else None
-        if content and content[1] != known.pointer():
-            log.warning("Vectors remain in %s.", content[1])
-    yield from ()
+        if not content or (pointer := content[1]) == known.pointer():
+            continue
+        try:
+            if pointer["backend"] not in backends:
+                raise UserMemoryError("Only the program that set it up can reach it.")
+            erase(backends[pointer["backend"]](pointer["place"]))
+        except UserMemoryError as error:
+            log.warning("Vectors of erased text may remain in %s. %s", pointer["place"], error)

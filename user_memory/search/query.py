@@ -60,8 +60,8 @@ class Query(NamedTuple):
             return by_words
         doubt = 1 - np.nan_to_num(closeness).clip(0, 1)
         if self.kind is Kind.GENERAL:
-            doubt = np.minimum(doubt * 1.17, 1)
-        both = 1 - doubt * (1 - 0.15 * coverage - 0.35 * coverage**3)
+            doubt = np.minimum(doubt * 1.25, 1)
+        both = 1 - doubt * (1 - 0.15 * coverage ** max(self.kind.value, 1) - 0.35 * coverage**3)
         # What words alone would find is still a hit, though a weak one.
         result: Floats = np.maximum(both, np.minimum(by_words, THRESHOLD + 0.1 * coverage))
         return result

@@ -49,7 +49,7 @@ class VectorBackend(ABC):
     def spaces(self, owner: str) -> list[str]: ...
 
     def pointer(self) -> Json | None:
-        """How another process can reach this backend to erase from it. Never a secret."""
+        """`{"backend": its kind, "place": where it is}`, for a later `erase`. No secrets."""
         return None
 
 

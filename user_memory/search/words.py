@@ -174,8 +174,9 @@ def bm25(matches: list[Match], lengths: Floats) -> Floats:
 
 def coverage(matches: list[Match], lengths: Floats) -> Floats:
     """The share of the query that each text has. Rare terms count for more."""
-    parts = ((1 + m.rarity) * np.minimum(m.counts, 1) for m in matches)
-    return sum(parts, np.zeros_like(lengths)) / np.float32(sum(1 + m.rarity for m in matches) or 1)
+    total = sum(1 + m.rarity for m in matches)
+    parts = (m.counts.clip(max=1) * np.float32((1 + m.rarity) / total) for m in matches)
+    return sum(parts, np.zeros_like(lengths))
 
 
 def relative(values: Floats) -> Floats:
