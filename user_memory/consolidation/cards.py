@@ -12,8 +12,10 @@ from user_memory.consolidation.verdict import Reason, Verdict, same, update
 from user_memory.consolidation.wording import label_words, plain
 
 _COMMONPLACE = frozenset({"", "true", "false", "yes", "no", "none", "null", "unknown", "n/a"})
-# Topics that still tell whose or which value it is: a work phone is not a personal one.
-_NARROWING = frozenset({"work", "business", "professional", "family", "history", "plan", "school"})
+# A value of this many characters does not recur by chance.
+_DISTINCTIVE = 7
+_HEADINGS = lexicon.TOPIC_TAGS | {"favourite", "location", "address", "residence"}
+_ATTRIBUTES = (lexicon.LABELS | lexicon.THINGS) - {"status", "level", "type", "style", "preference"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +69,7 @@ def compare_cards(old: Card, new: Card) -> Verdict | None:
         if respelled or same_words:
             shortened = fuller < 0 and old.values.keys() == new.values.keys()
             return same(Reason.SAME_CARD, sure=not shortened, fuller=fuller)
-        sure = _same_matter(old, new, old if in_newer else new)
-        return None if sure is None else same(Reason.SAME_CARD, sure=sure, fuller=fuller)
+        return _under_two_keys(old, new, fuller)
     if not (respelled or same_words) or old.values.keys().isdisjoint(new.values):
         return None
     attribute = " ".join(sorted(new.leaf))
@@ -77,7 +78,7 @@ def compare_cards(old: Card, new: Card) -> Verdict | None:
     several = not lexicon.SEVERAL.isdisjoint(old.leaf) and old.leaf.isdisjoint(lexicon.SELECTORS)
     several = several and old.leaf.isdisjoint(lexicon.LABELS)
     dropped = any(not old.values[path] <= new.values[path] for path in old.listed)
-    if several or dropped or not (respelled or old.leaf & (lexicon.LABELS | lexicon.THINGS)):
+    if several or dropped or not (respelled or old.leaf & _ATTRIBUTES):
         return update(Reason.MAYBE_VALUE, attribute, sure=False)
     return update(Reason.SAME_KEY, attribute)
 
@@ -89,21 +90,27 @@ def _within(part: Card, whole: Card) -> bool:
     )
 
 
-def _same_matter(old: Card, new: Card, smaller: Card) -> bool | None:
-    """Whether equal values under two keys are one fact: surely, perhaps, or (None) not."""
-    telling = [v for values in smaller.values.values() for v in values if v not in _COMMONPLACE]
+def _under_two_keys(old: Card, new: Card, fuller: int) -> Verdict | None:
+    """Equal values are one fact only where the keys say nothing to tell them apart."""
+    values = [value for field in (new if fuller < 0 else old).values.values() for value in field]
+    telling = [value for value in values if value not in _COMMONPLACE]
     differing = old.words ^ new.words
-    narrowing = _NARROWING | lexicon.PEOPLE | lexicon.BYGONE | lexicon.PERIODS | lexicon.SIDELINES
-    if not differing.isdisjoint(narrowing) or any(word[0].isdigit() for word in differing):
+    if not lexicon.OCCUPATIONAL.isdisjoint(old.leaf & new.leaf):
+        differing -= {"work", "professional"}
+    numbered = any(character.isdigit() for word in differing for character in word)
+    if not telling or numbered or not differing.isdisjoint(lexicon.NARROWING):
         return None
-    headings = lexicon.TOPIC_TAGS | {"favourite"}
     related = old.leaf <= new.words or new.leaf <= old.words
     nested = old.words <= new.words or new.words <= old.words
-    distinctive = any(len(value) >= 7 for value in telling)
-    if related and telling and differing <= headings and (nested or distinctive):
-        return True
-    if len(telling) >= 2 and ((related and nested) or (len(smaller.values) >= 3 and distinctive)):
-        return (old.words - new.words <= headings or new.words - old.words <= headings) or False
-    if telling and ((related and (nested or differing <= headings)) or len(telling) >= 2):
-        return False
+    distinctive = any(len(value) >= _DISTINCTIVE for value in telling)
+    attribute = not (old.leaf & new.leaf).isdisjoint(_ATTRIBUTES) and not telling[0].isdigit()
+    if related and differing <= _HEADINGS and (nested or distinctive or attribute):
+        return same(Reason.SAME_CARD, fuller=fuller)
+    if len(telling) >= 2:
+        # Several equal fields are no accident, unless each key names a thing of its own.
+        one_thing = any(a.words - b.words <= _HEADINGS for a, b in ((old, new), (new, old)))
+        sure = one_thing and (related or (len(telling) >= 3 and distinctive))
+        return same(Reason.SAME_CARD, sure=sure, fuller=fuller)
+    if related and (nested or differing <= _HEADINGS):
+        return same(Reason.SAME_CARD, sure=False, fuller=fuller)
     return None

@@ -12,6 +12,8 @@ from user_memory.consolidation.values import common_kind, kind
 from user_memory.consolidation.verdict import Reason, Verdict, update
 
 MEASURES = frozenset({"number", "ordinal", "time", "date", "weekday", "digits", "code"})
+_OF_ONE = lexicon.LABELS - lexicon.IDENTIFIERS - {"type"}
+_COUNTED = lexicon.UNITS | lexicon.CURRENCIES | lexicon.PERIODS
 _BOUNDS = ("under", "over", "after", "before", "within", "when", "if")
 
 
@@ -36,7 +38,7 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
         # "Has a cat", then "has two cats".
         counted = kind(after) == "number" and after == b.object.words[:1]
         return _number(sure=changed) if counted and not b.object.determiner else None
-    if not {kind(before), kind(after)} <= MEASURES:
+    if kind(before) not in MEASURES or kind(after) not in MEASURES:
         return None
     sort = common_kind(before, after)
     site = _site(old, before)
@@ -76,11 +78,9 @@ def _is_property(old: Statement, site: _Site) -> bool:
     clause = old.clause
     several = not lexicon.SEVERAL.isdisjoint(old.subject) and old.subject[-1] not in _OF_ONE
     stated = site.phrase is clause.object or len(clause.phrases) == 2
-    when = site.phrase is not clause.object and any(kind((t,)) for t in clause.object.words)
+    # In "is at 7 on Mondays" the day says which occasion is meant.
+    when = site.phrase is not clause.object and kind(clause.object.words) == "time"
     return clause.explicit and stated and not (several or when or site.phrase.link in _BOUNDS)
-
-
-_OF_ONE = lexicon.LABELS - {"name", "number", "id", "code", "title"}
 
 
 def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
@@ -96,7 +96,7 @@ def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
 def _is_labelled(site: _Site, sort: str) -> bool:
     """ "Size 9", "3rd floor"."""
     counted = site.following[0].lemma if sort == "ordinal" and site.following else ""
-    named = site.previous in _OF_ONE - {"type"} or counted in _OF_ONE | {"year"}
+    named = site.previous in _OF_ONE or counted in _OF_ONE or counted == "year"
     return named and not site.indefinite
 
 
@@ -110,6 +110,4 @@ def _is_quantity(old: Statement, site: _Site, sort: str) -> bool:
         return False
     if unit.name and old.clause.verb != "have":
         return False
-    return unit.shape is Shape.WORD and (
-        not site.previous or unit.lemma in lexicon.UNITS | lexicon.CURRENCIES | lexicon.PERIODS
-    )
+    return unit.shape is Shape.WORD and (not site.previous or unit.lemma in _COUNTED)

@@ -44,6 +44,10 @@ class Entry:
     def reports_change(self) -> bool:
         return any(s.clause.change >= Change.CHANGED for s in self.reading.statements)
 
+    @property
+    def may_end_others(self) -> bool:
+        return any(s.clause.change or s.clause.negated for s in self.reading.statements)
+
     def position(self) -> tuple[object, ...]:
         """Its place in time. At one instant an update follows what it updates."""
         fact = self.fact
@@ -160,6 +164,7 @@ def _word_keys(reading: Reading) -> Iterator[Hashable]:
         yield from statement.terms
         yield from sorted(statement.asides)
         for token in statement.tokens:
+            yield lexicon.BROADER.get(token.lemma, token.lemma)
             if token.lemma in lexicon.KINDS:
                 yield "kind", lexicon.KINDS[token.lemma]
         for claim in statement.claims:

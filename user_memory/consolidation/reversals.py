@@ -1,5 +1,7 @@
 """Whether a newer statement denies an older one, ends it, or takes a denial back."""
 
+from dataclasses import replace
+
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.statements import Statement, root
 from user_memory.consolidation.english.syntax import Change, Clause, Mood, Phrase
@@ -112,17 +114,17 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
     a, b = old.clause, new.clause
     if (a.mood is Mood.PAST and not a.change) or a.verb in lexicon.ATTITUDES:
         return None
-    if old.subject != new.subject and not new.subject and a.verb == "be":
+    about_it = a.verb == "be" and set(map(root, b.object.lemmas)) == set(old.subject)
+    if about_it and not new.subject and b.ending != "leave":
         # "The wedding is in May", then "the wedding was cancelled".
-        if set(map(root, b.object.lemmas)) == set(old.subject) and b.ending != "leave":
-            return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)
+        return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)
     if old.subject != new.subject and (new.subject or not old.claims or old.people):
         return None
     if b.ending == "die" and set(b.object.lemmas) <= old.words and a.verb == "have":
         pet = not lexicon.PETS.isdisjoint(a.object.lemmas[-1:]) and a.object.determiner == "a"
         return _reversed(sure=pet and not any(map(is_list, a.phrases)))
     kept = tuple(token for token in b.object.tokens if token.lemma not in lexicon.HOLDINGS)
-    gone = b.object._replace(tokens=kept or b.object.tokens)
+    gone = replace(b.object, tokens=kept or b.object.tokens)
     held = next((p for p in a.phrases if set(gone.lemmas) <= set(p.lemmas)), None)
     if held is None or not gone.words:
         return None

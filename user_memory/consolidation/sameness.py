@@ -30,7 +30,8 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
         fuller = 0
     if fuller is None:
         return None
-    sure = fuller * detail >= 0 and a.additive == b.additive
+    dated = detail != 0 and ("ago" in old.asides ^ new.asides or (detail < 0 and not a.change))
+    sure = fuller * detail >= 0 and a.additive == b.additive and not dated
     if fuller or detail:
         return same(Reason.CONTAINED, sure=sure, fuller=fuller or detail)
     return same(Reason.REWORDED, sure=sure)
@@ -64,6 +65,8 @@ def _claimed(statement: Statement) -> set[tuple[object, ...]]:
 
 
 def _by_terms(old: Statement, new: Statement) -> int | None:
+    if min(len(old.words - new.words), len(new.words - old.words)) > 1:
+        return None
     if not _verbs_agree(old, new) or not _names_agree(old, new):
         return None
     a, b = _without_links(old), _without_links(new)

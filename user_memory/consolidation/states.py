@@ -62,7 +62,9 @@ def opposites(state: State) -> list[State]:
 
 
 def opposite_state(old: Statement, new: Statement) -> Verdict | None:
-    if new.clause.additive or old.clause.mood is not Mood.NOW or not (newer := states(new)):
+    if new.clause.additive or old.clause.mood is not Mood.NOW:
+        return None
+    if (new.subject and new.subject != old.subject) or not (newer := states(new)):
         return None
     return strongest(
         *(

@@ -1,4 +1,4 @@
-"""The first-tag rule: notes with one first tag describe one attribute, unless they show otherwise."""
+"""The first-tag rule: one first tag means one attribute, unless the notes show otherwise."""
 
 import re
 from collections.abc import Sequence
@@ -7,14 +7,21 @@ from functools import lru_cache
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.changes import is_time
-from user_memory.consolidation.english.claims import Holds, place_name
+from user_memory.consolidation.english.claims import Holds, is_named, place_name
 from user_memory.consolidation.english.statements import Statement
-from user_memory.consolidation.english.syntax import Mood
+from user_memory.consolidation.english.syntax import Change, Mood, Phrase
+from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.model import Fact
 from user_memory.consolidation.notes import other_voice
+from user_memory.consolidation.states import opposite_state
 from user_memory.consolidation.values import Rivalry, kind, rivalry
 from user_memory.consolidation.verdict import Reason, Verdict, update
 from user_memory.consolidation.wording import label_words
+
+# Words that show a text without a verb to be English, and more than a bare value.
+_TELLING = lexicon.PEOPLE | lexicon.SEVERAL | lexicon.PERIODS
+_CLAUSE_BREAK = re.compile(r"[，；、;]|[。！]\s*\w|[.!] \w")
+_CHOOSING = frozenset({"like", "prefer", "want", "use", "be", "choose", "book", "order"})
 
 
 class TagKind(Enum):
@@ -34,23 +41,18 @@ class _Reading(Enum):
 
 @lru_cache(maxsize=1024)
 def tag_kind(tag: str) -> TagKind:
-    words = label_words(tag)
-    if not words:
-        return TagKind.UNKNOWN
-    head, modifiers = words[-1], words[:-1]
+    *modifiers, head = label_words(tag) or [""]
     if not lexicon.SELECTORS.isdisjoint(modifiers):
         return TagKind.ATTRIBUTE
-    if head in ("preference", "pref", "setting", "choice") and modifiers:
+    if modifiers and head in ("preference", "pref", "setting", "choice"):
         return TagKind.UNKNOWN if modifiers[-1] in lexicon.TOPIC_TAGS else TagKind.ATTRIBUTE
-    if head in lexicon.EITHER_TAGS or head in lexicon.SOLE_PEOPLE:
-        return TagKind.UNKNOWN
-    if head == "language":
-        return TagKind.UNKNOWN if tag.casefold().endswith("e") else TagKind.TOPIC
-    if head in lexicon.TOPIC_TAGS | lexicon.SEVERAL_TAGS | lexicon.PEOPLE and not (
-        head == "plan" and modifiers
-    ):
+    if head in lexicon.EITHER_TAGS and not tag.casefold().endswith("s"):
+        return TagKind.ATTRIBUTE if modifiers else TagKind.UNKNOWN
+    if head in lexicon.TOPIC_TAGS or head in lexicon.SEVERAL_TAGS:
         return TagKind.TOPIC
-    return TagKind.ATTRIBUTE if head in lexicon.ATTRIBUTE_TAGS else TagKind.UNKNOWN
+    if head in lexicon.ATTRIBUTE_TAGS:
+        return TagKind.ATTRIBUTE
+    return TagKind.TOPIC if head in lexicon.PEOPLE else TagKind.UNKNOWN
 
 
 def first_tag(fact: Fact) -> str:
@@ -83,10 +85,6 @@ def _is_english(statements: Sequence[Statement]) -> bool:
         s.clause.explicit or s.clause.labelled or not s.words.isdisjoint(_TELLING)
         for s in statements
     )
-
-
-_TELLING = lexicon.PEOPLE | lexicon.SEVERAL | lexicon.BYGONE | lexicon.PERIODS
-_CLAUSE_BREAK = re.compile(r"[，；、;]|[。！]\s*\w|[.!] \w")
 
 
 def _read_unknown(
@@ -128,30 +126,48 @@ def _read_english(
 def _read_pair(old: Statement, new: Statement, tag: set[str], sort: TagKind) -> _Reading:
     a, b = old.clause, new.clause
     attribute = sort is TagKind.ATTRIBUTE
-    if other_voice(old, new) or b.additive or _owners(old) - tag != _owners(new) - tag:
+    if b.additive or _other_subject(old, new, tag) or _other_time(old, new, attribute):
         return _Reading.BOTH_HOLD
-    bygone = [not lexicon.BYGONE.isdisjoint(s.subject) for s in (old, new)]
-    arrived = attribute and b.change and b.mood is Mood.PAST and a.mood is Mood.NOW
-    if bygone[0] != bygone[1] or (a.mood is not b.mood and not arrived):
+    if _is_one_of_many(old, attribute) or _is_one_of_many(new, attribute):
         return _Reading.BOTH_HOLD
-    if a.mood is Mood.PAST and not (attribute and a.change):
+    before, after = _conditions(old) - tag, _conditions(new) - tag
+    if before and after and before != after:
         return _Reading.BOTH_HOLD
-    subjects = [set(s.subject) - tag - lexicon.FILING for s in (old, new)]
-    if all(subjects) and subjects[0] != subjects[1]:
-        return _Reading.BOTH_HOLD
-    conditions = [_conditions(s) - tag for s in (old, new)]
-    if conditions[0] != conditions[1] and not (b.change and not all(conditions)):
-        return _Reading.BOTH_HOLD if all(conditions) or not attribute else _Reading.DOUBTFUL
-    if any(_is_one_of_many(s) for s in (old, new)):
-        return _Reading.BOTH_HOLD
-    if old.claims and new.claims:
-        return _read_claims(old, new, attribute)
+    # A lone word such as "on flights" only says what the tag says already.
+    added = before ^ after
+    if added and not (attribute and len(added) == 1 and added.isdisjoint(lexicon.NARROWING)):
+        return _Reading.DOUBTFUL if attribute or a.verb == b.verb else _Reading.BOTH_HOLD
     if a.negated or b.negated:
         related = old.words & new.words or (attribute and b.change)
         return _Reading.DOUBTFUL if related and a.negated != b.negated else _Reading.BOTH_HOLD
-    if any(t.role == "conjunction" for p in a.phrases for t in p.tokens):
+    if old.claims and new.claims:
+        return _read_claims(old, new, attribute)
+    if any(token.role == "conjunction" for phrase in a.phrases for token in phrase.tokens):
         return _Reading.DOUBTFUL if attribute or a.verb == b.verb else _Reading.BOTH_HOLD
-    return _read_verbs(old, new, tag, attribute)
+    if a.verb == b.verb and a.object.link == b.object.link:
+        return _read_one_verb(old, new, tag, attribute)
+    return _read_two_verbs(old, new, attribute)
+
+
+def _other_subject(old: Statement, new: Statement, tag: set[str]) -> bool:
+    if other_voice(old, new) or _owners(old) - tag != _owners(new) - tag:
+        return True
+    slots = [{(claim.attribute, claim.qualifiers) for claim in s.claims} for s in (old, new)]
+    if slots[0] & slots[1]:
+        return False
+    before, after = (set(s.subject) - tag - lexicon.SELECTORS for s in (old, new))
+    if old.subject and new.subject:
+        return before != after
+    return not (before | after).isdisjoint(lexicon.NARROWING - {"home"})
+
+
+def _other_time(old: Statement, new: Statement, attribute: bool) -> bool:
+    """Past events and plans stand beside what holds, though "joined X" does report a state."""
+    moods = [
+        Mood.NOW if attribute and s.clause.change and s.clause.mood is Mood.PAST else s.clause.mood
+        for s in (old, new)
+    ]
+    return moods[0] is not moods[1] or moods[0] is Mood.PAST
 
 
 def _read_claims(old: Statement, new: Statement, attribute: bool) -> _Reading:
@@ -160,7 +176,7 @@ def _read_claims(old: Statement, new: Statement, attribute: bool) -> _Reading:
     if not touched:
         return _Reading.BOTH_HOLD
     grades = {rivalry(claim, rivals[claim.attribute]) for claim in touched}
-    if grades == {Rivalry.NONE}:
+    if grades == {Rivalry.NONE} and not (attribute and touched[0].holds is Holds.MANY):
         return _Reading.BOTH_HOLD
     if len(touched) < len(old.claims) or (Rivalry.POSSIBLE in grades and not attribute):
         return _Reading.DOUBTFUL
@@ -168,31 +184,44 @@ def _read_claims(old: Statement, new: Statement, attribute: bool) -> _Reading:
     return _Reading.DOUBTFUL if nested and len(touched) == 1 else _Reading.ALIKE
 
 
-def _read_verbs(old: Statement, new: Statement, tag: set[str], attribute: bool) -> _Reading:
-    a, b = old.clause, new.clause
-    sorts = [{kind((token,)) for token in s.tokens} - {""} for s in (old, new)]
-    shared = (old.words & new.words) - set(old.subject)
-    if a.verb != b.verb or a.object.link != b.object.link:
-        choosing = {a.verb, b.verb} <= {"like", "prefer", "want", "use", "be", "choose", "book"}
-        if sorts[0] & sorts[1] and (attribute or choosing):
-            return _Reading.ALIKE
+def _read_one_verb(old: Statement, new: Statement, tag: set[str], attribute: bool) -> _Reading:
+    verb = old.clause.verb
+    kinds, shared = _common_kinds(old, new), (old.words & new.words) - set(old.subject)
+    changed = new.clause.change >= Change.CHANGED
+    if verb in lexicon.MANY_VERBS:
         if attribute:
-            framed = bool(old.claims or new.claims) and a.explicit and b.explicit and not b.change
-            return _Reading.DOUBTFUL if framed and not shared else _Reading.UNLIKE
-        return _Reading.UNLIKE if shared or b.change else _Reading.BOTH_HOLD
-    if attribute:
-        return (
-            _Reading.DOUBTFUL
-            if bool(old.claims) != bool(new.claims) and a.verb == "live"
-            else _Reading.ALIKE
-        )
-    if a.verb in lexicon.MANY_VERBS:
-        if sorts[0] & sorts[1] & (lexicon.SETTINGS | tag):
-            return _Reading.ALIKE if a.verb != "speak" else _Reading.BOTH_HOLD
-        return _Reading.DOUBTFUL if shared & tag or b.change else _Reading.BOTH_HOLD
-    if a.verb == "be" and not (sorts[0] & sorts[1] or shared or b.change):
-        return _Reading.UNLIKE if old.subject == new.subject else _Reading.BOTH_HOLD
-    return _Reading.ALIKE if sorts[0] & sorts[1] or shared or a.verb != "use" else _Reading.UNLIKE
+            rivals = kinds or shared or changed or _both_named(old, new) or verb in _CHOOSING
+            return _Reading.ALIKE if rivals else _Reading.DOUBTFUL
+        if kinds & (lexicon.SETTINGS | tag) and verb not in ("speak", "know", "learn"):
+            return _Reading.ALIKE
+        return _Reading.DOUBTFUL if shared & tag or changed else _Reading.BOTH_HOLD
+    if verb == "live" and bool(old.claims) != bool(new.claims):
+        return _Reading.DOUBTFUL
+    vague = verb in ("be", "use") and not (kinds or shared or changed)
+    return _Reading.UNLIKE if vague else _Reading.ALIKE
+
+
+def _read_two_verbs(old: Statement, new: Statement, attribute: bool) -> _Reading:
+    a, b = old.clause, new.clause
+    if attribute and opposite_state(old, new):
+        return _Reading.ALIKE
+    if _common_kinds(old, new) and (attribute or {a.verb, b.verb} <= _CHOOSING):
+        return _Reading.ALIKE
+    related = (old.words & new.words) - set(old.subject) or b.change >= Change.CHANGED
+    if not attribute:
+        return _Reading.UNLIKE if related else _Reading.BOTH_HOLD
+    bare = not (a.explicit and b.explicit) or {a.verb, b.verb} <= _CHOOSING
+    named = _both_named(old, new) and (b.change or not (old.claims or new.claims))
+    return _Reading.ALIKE if related or bare or named else _Reading.DOUBTFUL
+
+
+def _common_kinds(old: Statement, new: Statement) -> set[str]:
+    before, after = ({kind((token,)) for token in s.tokens} for s in (old, new))
+    return (before & after) - {""}
+
+
+def _both_named(old: Statement, new: Statement) -> bool:
+    return is_named(old.clause.object) and is_named(new.clause.object)
 
 
 def _owners(statement: Statement) -> set[str]:
@@ -205,23 +234,24 @@ def _owners(statement: Statement) -> set[str]:
 
 
 def _conditions(statement: Statement) -> set[str]:
-    """When or what for it holds: "on long flights", "at work"."""
+    """When or what for it holds: "on long flights", "at work". "For the view" is only a reason."""
     claimed = [claim.value for claim in statement.claims]
     return {
-        lemma
+        token.lemma
         for phrase in statement.clause.phrases[1:]
-        if phrase not in claimed
-        and (
-            phrase.link in ("for", "on", "at", "in", "during", "when", "while", "if")
-            or is_time(phrase)
-        )
+        if phrase not in claimed and (is_time(phrase) or _is_condition(phrase))
         for token in phrase.words
-        if not token.name and kind((token,)) not in ("time", "number", "date")
-        for lemma in [token.lemma]
+        if not token.name and token.shape is Shape.WORD
     }
 
 
-def _is_one_of_many(statement: Statement) -> bool:
-    if any(claim.holds is Holds.MANY for claim in statement.claims):
+def _is_condition(phrase: Phrase) -> bool:
+    if phrase.link == "for":
+        return phrase.determiner != "the"
+    return phrase.link in ("on", "at", "in", "during", "when", "while", "if")
+
+
+def _is_one_of_many(statement: Statement, attribute: bool) -> bool:
+    if not {"allergy", "intolerance"}.isdisjoint(statement.words):
         return True
-    return not {"allergy", "intolerance"}.isdisjoint(statement.words)
+    return not attribute and any(claim.holds is Holds.MANY for claim in statement.claims)

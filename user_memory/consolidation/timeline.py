@@ -11,8 +11,10 @@ from user_memory.consolidation.pairs import Entry, judge
 from user_memory.consolidation.verdict import Reason, Verdict
 
 # A search for partners gives up after this many that stay, which keeps the time linear.
-MISSES_PER_KEY = 8
-MISSES_PER_FACT = 24
+MISSES_PER_KEY = 6
+MISSES_PER_FACT = 12
+# A word that more facts share is followed up only for a fact that reports a change or denies.
+CROWDED = 24
 REVIEWS_PER_FACT = 2
 
 Pair = tuple[Entry, Entry, Verdict]
@@ -25,7 +27,12 @@ class Timeline:
         self._current = {fact.id: Entry(fact) for fact in facts}
         self._resolve_conflicts = resolve_conflicts
         self._first_tag_wins = first_tag_wins
+        self._verdicts: dict[Entry, dict[Entry, Verdict | None]] = {}
+        # What the latest replay has found.
+        self._index = _Index()
+        self._applied: list[Decision] = []
         self._doubts: list[Pair] = []
+        self._contested: set[Entry] = set()
 
     def settle(self) -> list[Decision]:
         """Replay until nothing changes: a merge moves a fact in time and gives it new tags."""
@@ -54,7 +61,7 @@ class Timeline:
         for entry in self._in_order():
             if entry.reading.statements:
                 notes[entry.fact.scope].append(entry)
-        found = []
+        found: list[tuple[float, int, Pair]] = []
         for entries in notes.values():
             texts = [entry.fact.text for entry in entries]
             for earlier, later, cosine in close_pairs(texts, embed, CLOSE_FOR_CHANGE):
@@ -68,60 +75,68 @@ class Timeline:
         return sorted(self._current.values(), key=Entry.position)
 
     def _replay(self) -> list[Decision]:
-        index = _Index()
-        decisions = []
-        contested: set[Entry] = set()
-        self._doubts = []
+        self._index, self._applied, self._doubts, self._contested = _Index(), [], [], set()
         for entry in self._in_order():
-            repeats = []
-            for older, verdict in self._related(entry, index):
-                if not verdict.same:
-                    contested.add(older)
-                if older.fact.apart & entry.fact.apart:
+            related = self._related(entry)
+            self._contested.update(older for older, verdict in related if not verdict.same)
+            repeats = [older for older, verdict in related if verdict.same and verdict.sure]
+            # A refusal that concerns a fact also concerns its repetitions.
+            labels = entry.fact.apart.union(*(older.fact.apart for older in repeats))
+            for older, verdict in related:
+                if (verdict.same and verdict.sure) or older.fact.apart & labels:
                     continue
-                if not verdict.sure:
-                    self._doubts.append((older, entry, verdict))
-                elif verdict.same:
-                    repeats.append(older)
+                if verdict.sure:
+                    self._supersede(older, entry, verdict)
                 else:
-                    # Even when conflicts are left, an ended fact is not merged with its return.
-                    index.remove(older)
-                    if self._resolve_conflicts:
-                        del self._current[older.fact.id]
-                        decisions.append(_decision("supersede", older, entry, verdict))
+                    self._doubts.append((older, entry, verdict))
             for older in repeats:
-                # Judged again, since an earlier merge may have changed the wording and labels.
-                again = judge(older, entry, first_tag_wins=self._first_tag_wins)
-                if not (again and again.same and again.sure) or older.fact.apart & entry.fact.apart:
-                    continue
-                if older in contested and again.fuller < 0:
-                    # Its wording is in doubt, and keeping it would make it the newest word.
-                    if again.reason is Reason.CONTAINED:
-                        continue
-                    again = again._replace(fuller=0)
-                decisions.append(_decision("merge", older, entry, again))
-                index.remove(older)
-                entry = self._merge(older, entry, again)
-            index.add(entry)
-        return decisions
+                entry = self._merge_if_safe(older, entry)
+            self._index.add(entry)
+        return self._applied
 
-    def _related(self, entry: Entry, index: "_Index") -> list[tuple[Entry, Verdict]]:
+    def _supersede(self, older: Entry, newer: Entry, verdict: Verdict) -> None:
+        # Even when conflicts are left alone, an ended fact is not merged with its return.
+        self._index.remove(older)
+        if self._resolve_conflicts:
+            del self._current[older.fact.id]
+            self._applied.append(_decision("supersede", older, newer, verdict))
+
+    def _merge_if_safe(self, older: Entry, newer: Entry) -> Entry:
+        """Return the survivor. An earlier merge may have changed the pair, so it is judged again."""
+        verdict = judge(older, newer, first_tag_wins=self._first_tag_wins)
+        if not (verdict and verdict.same and verdict.sure) or older.fact.apart & newer.fact.apart:
+            return newer
+        if older in self._contested and verdict.fuller < 0:
+            # Its wording is in doubt, and keeping it would make it the newest word.
+            if verdict.reason is not Reason.REWORDED:
+                return newer
+            verdict = verdict._replace(fuller=0)
+        self._applied.append(_decision("merge", older, newer, verdict))
+        self._index.remove(older)
+        return self._merge(older, newer, verdict)
+
+    def _related(self, entry: Entry) -> list[tuple[Entry, Verdict]]:
         """Earlier facts that this one bears on, found through its rarest keys first."""
-        verdicts: dict[Entry, Verdict | None] = {}
-        budget = MISSES_PER_FACT
-        for bucket, essential in index.buckets(entry):
+        # Verdicts outlast a replay, as the next one meets nearly the same pairs.
+        known = self._verdicts.setdefault(entry, {})
+        met: dict[Entry, Verdict | None] = {}
+        budget = MISSES_PER_FACT * (2 if entry.may_end_others else 1)
+        for bucket, essential in self._index.buckets(entry):
+            if len(bucket) > CROWDED and not (essential or entry.may_end_others):
+                break
             misses = 0
-            for older in bucket:
+            for older in reversed(bucket):
                 if misses == MISSES_PER_KEY or (budget <= 0 and not essential):
                     break
-                if older not in verdicts:
-                    verdict = judge(older, entry, first_tag_wins=self._first_tag_wins)
-                    verdicts[older] = verdict
-                    if verdict and verdict.sure and not older.fact.apart & entry.fact.apart:
-                        continue
+                if older in met:
+                    continue
+                if older not in known:
+                    known[older] = judge(older, entry, first_tag_wins=self._first_tag_wins)
+                verdict = met[older] = known[older]
+                if not (verdict and verdict.sure) or older.fact.apart & entry.fact.apart:
                     budget -= 1
                     misses += 1
-        return [(older, verdict) for older, verdict in verdicts.items() if verdict]
+        return [(older, verdict) for older, verdict in met.items() if verdict]
 
     def _merge(self, older: Entry, newer: Entry, verdict: Verdict) -> Entry:
         kept, dropped = (older, newer) if verdict.fuller < 0 else (newer, older)
@@ -156,11 +171,11 @@ class _Index:
         for key in entry.essential_keys + entry.word_keys:
             self._buckets[key].pop(entry, None)
 
-    def buckets(self, entry: Entry) -> Iterator[tuple[Iterator[Entry], bool]]:
-        """Each bucket that the entry belongs in, newest fact first, and whether it is essential."""
+    def buckets(self, entry: Entry) -> Iterator[tuple[dict[Entry, None], bool]]:
+        """Each bucket that the entry belongs in, smallest first, and whether it is essential."""
         for keys, essential in ((entry.essential_keys, True), (entry.word_keys, False)):
             for bucket in sorted(filter(None, map(self._buckets.get, keys)), key=len):
-                yield reversed(bucket), essential
+                yield bucket, essential
 
 
 def _decision(action: Action, older: Entry, newer: Entry, verdict: Verdict) -> Decision:

@@ -170,9 +170,9 @@ def _of_qualifier(a: Clause, b: Clause, before: tuple[Token, ...], sort: str) ->
     last = a.phrases[-1] if a.phrases else a.object
     manner = sort in ("channel", "language", "transport", "time of day", "spelling", "units")
     chosen = any(lemma in lexicon.KINDS for lemma in a.object.lemmas if lemma != "call")
-    if manner and before[0] in last.tokens and last.link in ("by", "in", "via", "with"):
-        if a.verb in lexicon.CHOOSING or (a.verb == "want" and sort != "time of day"):
-            return _value(sure=not chosen)
+    choosing = a.verb in lexicon.CHOOSING or (a.verb == "want" and sort != "time of day")
+    if manner and choosing and before[0] in last.tokens and last.link in ("by", "in", "with"):
+        return _value(sure=not chosen)
     if b.change >= Change.CHANGED:
         return _value(sure=bool(sort) and a.verb not in lexicon.MANY_VERBS)
     return None

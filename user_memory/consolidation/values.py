@@ -67,10 +67,10 @@ def rivalry(old: Claim, new: Claim) -> Rivalry:
         model = old.attribute == "car" and not common_kind(a.words, b.words)
         person = old.attribute == "employer" and {a.link, b.link} == {"at", "for"}
         return Rivalry.LIKELY if model or person else Rivalry.CERTAIN
-    if old.attribute == "job" or (old.literal and new.literal):
+    if old.attribute in ("job", "major") or (old.literal and new.literal):
         measured = any(_sort(value).startswith(("amount", "date")) for value in (a, b))
         return Rivalry.LIKELY if measured else Rivalry.CERTAIN
-    return Rivalry.LIKELY if old.attribute in ("employer", "major") else Rivalry.POSSIBLE
+    return Rivalry.LIKELY if old.attribute == "employer" else Rivalry.POSSIBLE
 
 
 def is_list(phrase: Phrase) -> bool:

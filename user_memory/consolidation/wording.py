@@ -9,7 +9,7 @@ _MARKS = r"""[.,;:!?'"()\[\]{}…“”‘’«»„¿¡。、「」『』·–�
 # Marks count beside digits (-5, 1.5, 3:1), inside an address or a path, and in a blood type.
 _INSIGNIFICANT = re.compile(
     rf"""(?P<kept>(?<=\d)[\s.,:*–-](?=\d) | (?<!\w)[.-](?=\d) | (?<=\w\w)\.(?=\w)
-    | (?<=\b[abo])-(?!\w) | (?<=\bab)-(?!\w) | -(?=[\w.-]{{0,64}}@) | !(?==))
+    | (?<=\b[abo])-(?!\w) | (?<=\bab)-(?!\w) | [.-](?=[\w.-]{{0,64}}@) | !(?==))
     | \s | {_MARKS}""",
     re.VERBOSE,
 )

@@ -1,6 +1,7 @@
-"""Reads a reported change as the state it leads to: "moved to Bristol" is "now lives in Bristol"."""
+"""Reads a change as the state it leads to: "moved to Bristol" is "now lives in Bristol"."""
 
 import re
+from dataclasses import replace
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.lexicon import Form
@@ -64,7 +65,7 @@ def _unwrap_verb(clause: Clause) -> None:
         clause.verb != "start"
     )
     if clause.verb != "start" and verb.form is Form.ING and verb.verb in empty and first.tokens[1:]:
-        clause.phrases[0] = first._replace(tokens=first.tokens[1:])
+        clause.phrases[0] = replace(first, tokens=first.tokens[1:])
 
 
 def _turn_around(clause: Clause) -> None:
@@ -86,7 +87,7 @@ def _read_birth(clause: Clause) -> None:
     if clause.object.lemmas == ("born",) and [p.link for p in clause.phrases[1:]] == ["in"]:
         value = clause.phrases[1]
         clause.subject.append(word_token("birthday" if is_time(value) else "birthplace"))
-        clause.phrases, clause.mood = [value._replace(link="")], Mood.NOW
+        clause.phrases, clause.mood = [replace(value, link="")], Mood.NOW
 
 
 def _read_comparison(clause: Clause) -> None:
@@ -99,7 +100,7 @@ def _read_comparison(clause: Clause) -> None:
     ):
         verbal = second.words[0].form is Form.BASE and len(second.words) > 1
         if not verbal:
-            clause.verb, clause.phrases[1] = "prefer", second._replace(link="over")
+            clause.verb, clause.phrases[1] = "prefer", replace(second, link="over")
 
 
 def _read_event(clause: Clause) -> None:
@@ -114,13 +115,13 @@ def _read_event(clause: Clause) -> None:
         clause.note(Change.NEWS)
         return
     elif verb == "learn" and first.link == "to" and first.tokens and first.tokens[0].verb:
-        clause.phrases[0] = first._replace(link="")
+        clause.phrases[0] = replace(first, link="")
         _promote(clause, first.tokens[0])
         clause.modals.append("can")
     elif verb == "start" and first.link in ("at", "as"):
         clause.verb = "work"
     elif verb == "join" and _names_job(clause.phrases[1:]):
-        clause.verb, clause.phrases[0] = "work", first._replace(link="at")
+        clause.verb, clause.phrases[0] = "work", replace(first, link="at")
     elif not (_read_new_state(clause) or _read_new_value(clause) or _read_ending(clause)):
         if verb in lexicon.ACQUIRING or verb in lexicon.CHANGING - {"go", "grow", "set"}:
             clause.note(Change.NEWS)
@@ -199,7 +200,7 @@ def _read_new_value(clause: Clause) -> bool:
         return False
     else:
         clause.verb, clause.switched, link = "use", True, ""
-    clause.phrases = ([value._replace(link=link)] if value.tokens else []) + rest
+    clause.phrases = ([replace(value, link=link)] if value.tokens else []) + rest
     if clause.switched and value.tokens and value.tokens[0].form is Form.ING:
         _promote(clause, value.tokens[0])
     return True

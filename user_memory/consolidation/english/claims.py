@@ -1,5 +1,6 @@
 """Turns a clause into claims: which attribute has which value, for whom and when."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Claim(NamedTuple):
 
 
 _Found = tuple[str, Phrase, Holds]
+_SINGULAR = lexicon.ATTRIBUTES | lexicon.PEOPLE
 _UNSAID = frozenset({"current", "preferred", "the"})
 
 
@@ -93,7 +95,7 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
             return None
         if head.lemma not in lexicon.SOLE_PEOPLE and not modifiers & {"best"}:
             return Claim("name", _qualifiers(subject, extras), value, Holds.USUALLY_ONE, True)
-    known = head.lemma in lexicon.LABELS | lexicon.THINGS | lexicon.PEOPLE | lexicon.SEVERAL
+    known = head.lemma in _SINGULAR or head.lemma in lexicon.SEVERAL
     if not (known or selected or clause.labelled or (modifiers and not head.name)):
         return None
     attribute = head.lemma if others and not modifiers <= _UNSAID | lexicon.PEOPLE else ""
@@ -118,9 +120,9 @@ def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> 
         return Holds.USUALLY_ONE if several else Holds.ONE
     if head.lemma in lexicon.SEVERAL:
         return Holds.MANY
-    if head.lemma not in lexicon.LABELS | lexicon.THINGS | lexicon.PEOPLE:
+    if head.lemma not in _SINGULAR:
         return Holds.USUALLY_ONE
-    identifies = head.lemma in ("name", "number", "id", "code", "title")
+    identifies = head.lemma in lexicon.IDENTIFIERS
     if identifies and not modifiers.isdisjoint(lexicon.SEVERAL | lexicon.PEOPLE):
         return Holds.USUALLY_ONE
     return Holds.USUALLY_ONE if head.lemma in ("preference", "client", "tool", "app") else Holds.ONE
@@ -177,17 +179,17 @@ def _frame(clause: Clause, phrase: Phrase, index: int, *, employed: bool) -> _Fo
 
 def _state(clause: Clause, phrase: Phrase) -> _Found | None:
     verb, lemmas, first = clause.verb, phrase.lemmas, phrase.words[0]
-    if verb in ("be", "follow", "eat") and lexicon.KINDS.get(lemmas[0]) == "diet":
-        if lemmas[1:] == ("diet",) or (verb != "follow" and not lemmas[1:]):
-            one = lemmas[0] not in ("keto", "paleo", "mediterranean")
-            return "diet", Phrase("", "", (first,)), Holds.ONE if one else Holds.USUALLY_ONE
+    diet = lexicon.KINDS.get(lemmas[0]) == "diet" and lemmas[1:] in ((), ("diet",))
+    if diet and verb in ("be", "follow", "eat", "do"):
+        one = lemmas[0] not in ("keto", "paleo", "mediterranean")
+        return "diet", Phrase("", "", (first,)), Holds.ONE if one else Holds.USUALLY_ONE
     if verb != "be":
         return None
     bare = not lemmas[1:] and len(lemmas[0]) < 3 and (clause.explicit or not clause.subject)
     if first.shape is Shape.NUMBER and (bare or lemmas[1:] == ("year", "old")):
         return "age", Phrase("", "", (first,)), Holds.ONE
     if first.shape is Shape.NUMBER and lemmas[-1] == "tall":
-        return "height", phrase._replace(tokens=phrase.tokens[:-1]), Holds.ONE
+        return "height", replace(phrase, tokens=phrase.tokens[:-1]), Holds.ONE
     described = lemmas[0] in lexicon.DESCRIPTIONS or any(t.role == "of" for t in phrase.tokens)
     if lemmas[-1] in lexicon.JOBS and not described:
         return "job", phrase, Holds.USUALLY_ONE

@@ -141,6 +141,8 @@ NOT_TYPOS = _nouns(_classes["not_typos"])
 
 LABELS = _nouns(_attributes["nouns"]["labels"])
 THINGS = _nouns(_attributes["nouns"]["things"])
+ATTRIBUTES = LABELS | THINGS
+IDENTIFIERS = _nouns(_attributes["nouns"]["identifiers"])
 SELECTORS = _nouns(_attributes["nouns"]["selectors"])
 SEVERAL = _nouns(_attributes["nouns"]["several"])
 WORKPLACES = _nouns(_attributes["nouns"]["workplaces"])
@@ -161,8 +163,10 @@ KINDS = _by_noun(_kinds["kinds"] | _kinds["settings"])
 TOPIC_TAGS = _nouns(_tags["topics"])
 EITHER_TAGS = _nouns(_tags["either"])
 SEVERAL_TAGS = _nouns(_tags["several"]) | SEVERAL
-ATTRIBUTE_TAGS = _nouns(_tags["attributes"]) | LABELS | THINGS | SOLE_PEOPLE
+ATTRIBUTE_TAGS = _nouns(_tags["attributes"]) | LABELS | THINGS
 FILING = _nouns(_tags["filing"])
+NARROWING = _nouns(_tags["narrowing"]) | PEOPLE | BYGONE | PERIODS | SIDELINES
+OCCUPATIONAL = _nouns(_tags["occupational"])
 
 
 def _gazetteer() -> dict[str, tuple[str, frozenset[str]]]:

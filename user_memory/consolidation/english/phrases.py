@@ -51,7 +51,7 @@ def rewrite(tokens: list[Token]) -> list[Token]:
 
 
 def _longest(node: _Node, tokens: list[Token], position: int) -> tuple[int, _Node | None]:
-    best = (position, node) if node.replacement is not None else (0, None)
+    best: tuple[int, _Node | None] = (0, None) if node.replacement is None else (position, node)
     if position < len(tokens):
         token = tokens[position]
         for key in (token.word, token.lemma, token.verb):

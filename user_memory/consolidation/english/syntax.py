@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from itertools import groupby
-from typing import NamedTuple
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.lexicon import Form
@@ -30,19 +29,19 @@ class Change(IntEnum):
     CORRECTED = 3
 
 
-class Phrase(NamedTuple):
+@dataclass(slots=True)
+class Phrase:
     link: str
     """The preposition before it, if any."""
     determiner: str
     tokens: tuple[Token, ...]
+    words: tuple[Token, ...] = field(init=False)
+    """The tokens with content."""
+    lemmas: tuple[str, ...] = field(init=False)
 
-    @property
-    def lemmas(self) -> tuple[str, ...]:
-        return tuple(token.lemma for token in self.tokens if not token.role)
-
-    @property
-    def words(self) -> tuple[Token, ...]:
-        return tuple(token for token in self.tokens if not token.role)
+    def __post_init__(self) -> None:
+        self.words = tuple(token for token in self.tokens if not token.role)
+        self.lemmas = tuple(token.lemma for token in self.words)
 
 
 NOTHING = Phrase("", "", ())
@@ -66,7 +65,7 @@ class Clause:
     additive: bool = False
     ending: str = ""
     """The verb that says the object was given up: "quit", "sell"."""
-    replaced: Phrase = NOTHING
+    replaced: Phrase = field(default_factory=lambda: NOTHING)
     """What "from X" or "instead of X" names."""
     switched: bool = False
     """Its verb is unknown: "switched to tea" may be about drinking, or preferring."""
@@ -91,7 +90,7 @@ def clauses(tokens: list[Token]) -> list[Clause]:
         for number, part in enumerate(_parts(sentence)):
             clause = _clause(part)
             clause.note(carried)
-            if not (clause.subject or clause.phrases or clause.verb != "be"):
+            if not (clause.subject or clause.phrases) and clause.verb in _AUXILIARIES:
                 carried = clause.change  # "Correction." speaks of the next sentence.
                 continue
             if found and not clause.subject:
@@ -123,9 +122,11 @@ def _parts(sentence: list[Token]) -> Iterator[list[Token]]:
         governed = any(t.word in lexicon.SUBORDINATORS or t.verb in lexicon.INTENTS for t in left)
         if not left or (governed and token.word not in ("but", "because")):
             continue
-        if _opens_clause(right, left) and (_find_verb(left) is not None or left[0].role == ""):
-            if _find_verb(left) is None and right[0].verb == "be" and token.role == "comma":
-                continue  # "Tom, my brother, is ..." has only reached its verb.
+        if not _opens_clause(right, left):
+            continue
+        # Without a verb on the left, "Tom, my brother, is ..." has only now reached its own.
+        apposed = token.role == "comma" and right[0].verb == "be"
+        if _find_verb(left) is not None or not (left[0].role or apposed):
             yield sentence[start:index]
             start = index + 1
     yield sentence[start:]
@@ -168,42 +169,47 @@ def _is_auxiliary(token: Token) -> bool:
 
 def _find_verb(tokens: Sequence[Token]) -> int | None:
     """Where the verb group begins. Many words are nouns too, so an auxiliary is the best sign."""
-    if len(tokens) > 1 and tokens[0].role == "self" and tokens[1].form is not Form.NONE:
+    if len(tokens) > 1 and tokens[0].role == "self" and tokens[1].verb:
         return 1
-    candidate = None
+    found = None
     for index, token in enumerate(tokens):
-        before = tokens[index - 1] if index else None
         if token.word in lexicon.SUBORDINATORS or (index and token.role == "self"):
             break
-        if candidate is not None and token.role in (
-            "article",
-            "possessive",
-            "comma",
-            "conjunction",
-        ):
+        if found is not None and token.role in ("article", "possessive", "comma", "conjunction"):
             break
-        if before and before.word == "to":
+        if index and tokens[index - 1].word == "to":
             continue
         if _is_auxiliary(token) or token.role == "negation" or token.word == "formerly":
-            plain = candidate is not None and (
-                token.form not in _FINITE or tokens[candidate].verb in lexicon.INTENTS - {"plan"}
-            )
-            return candidate if plain else index
-        if before and (
-            before.role in (*_DETERMINERS, "preposition") or before.shape is Shape.NUMBER
-        ):
-            if not (before.shape is Shape.NUMBER and token.form is Form.PAST):
-                continue
-        if candidate is None:
-            plural = before is not None and before.word != before.lemma
-            if token.form in _FINITE or (token.form is not Form.NONE and (plural or not before)):
-                candidate = index
-        elif tokens[candidate].form not in _FINITE and token.form is Form.PRESENT:
-            if tokens[index + 1 :] and tokens[candidate].lemma in lexicon.COMMON - {"like"}:
-                candidate = index if token.verb in lexicon.TIMED else candidate
-        elif tokens[candidate].form not in _FINITE and token.form is Form.PAST:
-            candidate = index if token.verb in lexicon.CHANGING else candidate
-    return candidate
+            # "Work phone is ...", but "thinks jazz is ..." and "eats no meat".
+            reporting = found is not None and tokens[found].verb in lexicon.INTENTS - {"plan"}
+            return found if found is not None and (reporting or not _is_finite(token)) else index
+        if not token.verb or _is_noun_position(tokens, index):
+            continue
+        if found is None:
+            plural = index and tokens[index - 1].word.endswith("s") and not tokens[index - 1].name
+            found = index if _is_finite(token) or plural or not index else None
+        elif not _is_finite(tokens[found]) and _says_when(token):
+            found = index  # "Work starts at 9", "rent rose to 900".
+    return found
+
+
+def _is_finite(token: Token) -> bool:
+    return token.form in _FINITE
+
+
+def _says_when(token: Token) -> bool:
+    verbs = lexicon.CHANGING if token.form is Form.PAST else lexicon.TIMED
+    return _is_finite(token) and token.verb in verbs
+
+
+def _is_noun_position(tokens: Sequence[Token], index: int) -> bool:
+    """After "the", "of" or a count, but not after a number that names: "flight 12 departs"."""
+    if not index:
+        return False
+    before = tokens[index - 1]
+    if before.shape is Shape.NUMBER:
+        return index == 1 or bool(tokens[index - 2].role)
+    return before.role in (*_DETERMINERS, "preposition")
 
 
 def _clause(tokens: list[Token]) -> Clause:
@@ -289,6 +295,8 @@ def _without_markers(tokens: list[Token], clause: Clause) -> list[Token]:
             kept.append(token)
         if token.word in lexicon.HEDGES and not token.name:
             clause.mood = Mood.UNREAL
+    if [token.word for token in kept[-2:]] == ["but", "not"]:
+        del kept[-2:]  # "Used to, but not anymore".
     while kept and kept[-1].role in ("comma", "colon"):
         kept.pop()
     return kept
@@ -317,6 +325,8 @@ def _without_user(tokens: list[Token], clause: Clause) -> list[Token]:
 def _value_start(tokens: list[Token]) -> int:
     """In a fragment such as "Salary 80k" or "Standup at 9", where the value begins."""
     for index, token in enumerate(tokens):
+        if token.word == "born":
+            return index
         if token.shape is not Shape.WORD:
             return index - 1 if index > 1 and tokens[index - 1].role == "preposition" else index
     return 0
@@ -418,5 +428,7 @@ def _opens_time(ahead: list[Token]) -> bool:
         return True
     if first.word in ("every", "last", "next", "this"):
         return bool(rest) and rest[0].lemma in lexicon.PERIODS
+    if first.shape is Shape.NUMBER and rest and rest[0].word == "times":
+        return True
     counting = first.shape is Shape.NUMBER or first.word in ("a", "few", "several")
     return counting and [token.word for token in rest[1:2]] == ["ago"]
