@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from user_memory.config import Config, provider_named, required_api_key
@@ -19,13 +20,15 @@ class ProviderUnavailableError(ProviderError):
 
 def open_client(provider: str, api_key: str | None = None, base_url: str | None = None) -> "OpenAI":
     key = api_key or required_api_key(provider) or "no-key"
+    address = base_url or provider_named(provider).base_url or Config.OPENAI_BASE_URL
+    return _client(key, address, Config.MODEL_TIMEOUT)
+
+
+@lru_cache(4)  # making one is slow, and a job may go through thousands of users
+def _client(key: str, base_url: str | None, timeout: float) -> "OpenAI":
     from openai import OpenAI
 
-    return OpenAI(
-        api_key=key,
-        base_url=base_url or provider_named(provider).base_url or Config.OPENAI_BASE_URL,
-        timeout=Config.MODEL_TIMEOUT,
-    )
+    return OpenAI(api_key=key, base_url=base_url, timeout=timeout)
 
 
 @contextmanager

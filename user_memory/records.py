@@ -70,7 +70,7 @@ class Memory:
     @property
     def origin(self) -> str:
         """Equal for this version wherever an export has taken it."""
-        return digest(self.id, self.said, self.version)
+        return digest(self.id, self.said, self.content)
 
     def expired(self, at: float) -> bool:
         return self.expires_at is not None and instant(self.expires_at) <= at

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from functools import lru_cache
 
 from user_memory.errors import AmbiguousDateError, InvalidInputError
@@ -28,7 +28,7 @@ def day(stamp: str) -> str:
     return datetime.fromisoformat(stamp).date().isoformat()
 
 
-def parse_time(value: When, *, end_of_day: bool = False) -> str:
+def parse_time(value: When, *, end_of_day: bool = False, zone: tzinfo | None = None) -> str:
     """Turn a time as people write it into a stamp with an offset.
 
     `end_of_day` makes a bare date include its whole day, as an upper bound should.
@@ -41,6 +41,7 @@ def parse_time(value: When, *, end_of_day: bool = False) -> str:
             moment = _parse_spelled(text)
         if end_of_day and moment.time() == time.min and not _CLOCK.search(text):
             moment = datetime.combine(moment, time.max, moment.tzinfo)
+        moment = moment.replace(tzinfo=moment.tzinfo or zone)
         return (moment if moment.tzinfo else moment.astimezone()).isoformat()
     except InvalidInputError:
         raise

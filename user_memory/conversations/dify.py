@@ -46,7 +46,11 @@ def delete_remotely(manager: BaseMemoryManager, seqs: Iterable[int]) -> list[str
         if Config.ENABLE_HISTORY_SEARCH:
             with suppress(ProviderError, ConfigError):
                 Dify(manager.store, manager.user_id).delete_owed()
-    return list(_state(manager.snapshot())["owed"])
+    if left := list(_state(manager.snapshot())["owed"]):
+        logger.warning(
+            "These documents are still in Dify, which was not reached: %s", ", ".join(left)
+        )
+    return left
 
 
 class Dify:

@@ -11,8 +11,10 @@ from user_memory.errors import DamagedStoreError, InvalidInputError
 from user_memory.limits import MAX_MEMORY_CHARS, checked_text
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.consolidating import JUDGED
+from user_memory.managers.factory import create_memory_manager
 from user_memory.managers.lookup import match_id, require_id
 from user_memory.records import Archived, Ending, Json, Memory, Message
+from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
 from user_memory.text import folded
 
@@ -42,10 +44,10 @@ def erase(
     given = [value is not None for value in (memory_id, session_id, containing)]
     if sum([*given, archived, everything]) != 1:
         raise InvalidInputError(
-            "Say what to erase with exactly one of --id, --session, --containing, --archived, --all."
+            "Say what to erase with one of --id, --session, --containing, --archived or --all."
         )
     if everything:
-        return _erase_user(manager, dry_run)
+        return erase_user(manager.store, manager.user_id, dry_run=dry_run)
     if memory_id is not None:
         selection = _by_id(manager, memory_id)
     elif session_id is not None:
@@ -152,7 +154,7 @@ def erase_selection(
     rehearsal = manager.snapshot().copy()
     gone = _remove(rehearsal, selection, messages)
     if dry_run or not store.exists():
-        return _report(manager, gone, messages, dry_run)
+        return _report(user_id, gone, messages, dry_run)
 
     # Messages go first: an extraction under way checks them before it commits.
     left = delete_remotely(manager, [message.seq for message in messages])
@@ -166,30 +168,31 @@ def erase_selection(
         text for memory in gone for text in ((memory.key or (memory.id,))[-1], manager.text(memory))
     ]
     copies = store.scrub(user_id, [*selection.texts, *traces, *(m.content for m in messages)])
-    return _report(manager, gone, messages, dry_run) | {"copies": copies, "left_in_dify": left}
+    return _report(user_id, gone, messages, dry_run) | {"copies": copies, "left_in_dify": left}
 
 
-def _erase_user(manager: BaseMemoryManager, dry_run: bool) -> Json:
-    store, user_id = manager.store, manager.user_id
+def erase_user(store: MemoryStore, user_id: str, *, dry_run: bool = False) -> Json:
+    """It takes no manager, since a damaged file must not stand in the way."""
+    from user_memory.search.meaning import Meaning
+
     gone, messages, left = [], [], []
-    with suppress(DamagedStoreError):  # damage must not stand in the way of erasing
+    with suppress(DamagedStoreError):
+        manager = create_memory_manager(user_id, store=store)
         gone = manager.snapshot().all_versions()
         messages = [message for message in store.messages(user_id) if not message.erased]
-        if not dry_run:
+        if not dry_run and store.exists():
             left = delete_remotely(manager, range(store.last_seq(user_id) + 1))
     if not dry_run and store.exists():
-        manager.finder.meaning.clear()
+        Meaning(store, user_id).clear()
         store.destroy(user_id)
-    return _report(manager, gone, messages, dry_run) | {"left_in_dify": left}
+    return _report(user_id, gone, messages, dry_run) | {"left_in_dify": left}
 
 
-def _report(
-    manager: BaseMemoryManager, gone: list[Memory], messages: list[Message], dry_run: bool
-) -> Json:
+def _report(user_id: str, gone: list[Memory], messages: list[Message], dry_run: bool) -> Json:
     erased_messages = {message.id for message in messages}
     sources = (source for memory in gone for source in memory.sources)
     return {
-        "user_id": manager.user_id,
+        "user_id": user_id,
         "dry_run": dry_run,
         "memories": list(dict.fromkeys(memory.id for memory in gone)),
         "versions": len(gone),

@@ -221,17 +221,6 @@ class ConversationHistory:
             if dify := self._dify():
                 dify.send_pending(seconds=float("inf"))
 
-    def sessions(self) -> list[Json]:
-        found: dict[str, Json] = {}
-        for message in self.messages():
-            stamp = message.timestamp
-            new = {"session_id": message.session_id, "messages": 0, "first": stamp, "last": stamp}
-            session = found.setdefault(message.session_id, new)
-            session["messages"] += 1
-            session["first"] = min(session["first"], stamp, key=instant)
-            session["last"] = max(session["last"], stamp, key=instant)
-        return list(found.values())
-
 
 def message_test(filters: Filters) -> Callable[[Message], bool]:
     start, end = filters.period()

@@ -154,12 +154,24 @@ class BaseMemoryManager(Shape):
         **details: Unpack[Details],
     ) -> bool:
         """False for an unknown id. Omitted fields stay, and the old version is archived."""
+        return self.revise_memory(memory_id, content, session_id, tags, **details) is not None
+
+    def revise_memory(
+        self,
+        memory_id: str,
+        content: Any = None,
+        session_id: str | None = None,
+        tags: str | Iterable[str] | None = None,
+        **details: Unpack[Details],
+    ) -> Memory | None:
+        """The same as `update_memory`, but gives the new version."""
         if (old := self.get_memory(memory_id)) is None:
-            return False
+            return None
         with self.edit("update", "updated") as edit:
-            if held := edit.ledger.memories.get(old.id):
-                edit.revise(held, self.draft(content, session_id, tags, current=held, **details))
-        return held is not None
+            if (held := edit.ledger.memories.get(old.id)) is None:
+                return None
+            edit.revise(held, new := self.draft(content, session_id, tags, current=held, **details))
+        return new
 
     def delete_memory(self, memory_id: str) -> bool:
         """Move it to the archive. False for an unknown id."""
@@ -236,17 +248,17 @@ class BaseMemoryManager(Shape):
         ledger = self.snapshot()
         return [describe_review(ledger, r, self.titled_text) for r in pending_reviews(ledger)]
 
-    def settle_review(self, review_id: str, *, accept: bool) -> Json:
-        """Apply the proposal, or keep both for good. Gives the pair."""
-        from user_memory.managers.consolidating import describe_review, pending_reviews, settle
+    def settle_reviews(self, verdicts: dict[str, bool]) -> list[Json]:
+        """By a pair's id: True applies the proposal, False keeps both for good. Gives the pairs."""
+        from user_memory.managers.consolidating import pending_reviews, settle
 
-        reason = "accepted in review" if accept else "rejected in review"
-        with self.edit("review", reason) as edit:
-            pending = {review.id: review for review in pending_reviews(edit.ledger)}
-            review = pending[require_id(review_id, pending, "pair under review", "review")]
-            described = describe_review(edit.ledger, review, self.titled_text)
-            settle(edit, review, accept=accept, reason=reason)
-        return described
+        with self.edit("review", "decided in review") as edit:
+            ids = [review.id for review in pending_reviews(edit.ledger)]
+            decided = {
+                require_id(given, ids, "pair under review", "review"): (accept, "decided in review")
+                for given, accept in verdicts.items()
+            }
+            return settle(edit, decided, self.titled_text)
 
     # Reading
 
@@ -260,6 +272,24 @@ class BaseMemoryManager(Shape):
         filters = filters or Filters()
         memories = filter(filters.test(), filters.candidates(self.snapshot()))
         return sorted(memories, key=lambda memory: instant(memory.said))
+
+    def list_archived(self, filters: Filters | None = None) -> list[Json]:
+        """Each as `describe` gives it, with why and when it ended."""
+        passes = (filters or Filters()).test()
+        entries = (e for e in timeline.listed_archive(self.snapshot()) if passes(e.memory))
+        return [timeline.describe_archived(entry, self.describe) for entry in entries]
+
+    def list_versions(self, memory_id: str) -> list[Json]:
+        """The memory, what it took over from and what took over from it, oldest first."""
+        ledger = self.snapshot()
+        ids = {memory.id: memory.id for memory in ledger.all_versions()}
+        ids |= {entry.archive_id: entry.memory.id for entry in ledger.archive}
+        found = ids[require_id(memory_id, ids, "memory", "list")]
+        return timeline.versions(ledger, found, self.describe)
+
+    def list_changes(self) -> list[Json]:
+        """The change log, oldest first, each change with its `effects` and their reasons."""
+        return timeline.changes(self.snapshot(), self.titled_text)
 
     def find(
         self,

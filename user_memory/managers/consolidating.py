@@ -100,13 +100,8 @@ def apply(edit: Edit, planned: Plan, text: Text) -> Json:
         edit.retire(memory.id, Ending.EXPIRED, "it expired", memory.expires_at)
 
     ledger.reviews = reviews if planned.resolve_conflicts else pending_reviews(ledger)
-    judged = []
-    for review in pending_reviews(ledger):
-        if review.id in planned.verdicts and {review.older, review.newer} <= ledger.memories.keys():
-            accept, reason = planned.verdicts[review.id]
-            pair = describe_review(ledger, review, text)
-            judged.append({**pair, "accepted": accept, "reason": reason})
-            settle(edit, review, accept=accept, reason=JUDGED + reason)
+    verdicts = {key: (yes, JUDGED + why) for key, (yes, why) in planned.verdicts.items()}
+    judged = settle(edit, verdicts, text)
     if undisturbed and ledger.memories:
         ledger.progress[_MARK] = _state(ledger, planned.resolve_conflicts, planned.first_tag_wins)
     retired = [e for e in ledger.archive[first_entry:] if e.successor != e.memory.id]
@@ -218,12 +213,21 @@ def describe_review(ledger: Ledger, review: Review, text: Text) -> Json:
     }
 
 
-def settle(edit: Edit, review: Review, *, accept: bool, reason: str) -> None:
-    """The review stays in the ledger until the next run, so that `undo` reopens it."""
-    older, newer = edit.ledger.memories[review.older], edit.ledger.memories[review.newer]
-    if not accept:
-        edit.keep_apart([older.id, newer.id])
-    elif review.same:
-        _merge(edit, older, newer, review.keep, reason)
-    else:
-        _supersede(edit, older, newer, reason)
+def settle(edit: Edit, verdicts: dict[str, tuple[bool, str]], text: Text) -> list[Json]:
+    """A review stays in the ledger until the next run, so that `undo` reopens it."""
+    ledger, settled = edit.ledger, []
+    for review in pending_reviews(ledger):
+        older, newer = ledger.memories.get(review.older), ledger.memories.get(review.newer)
+        if not (older and newer and review.id in verdicts):  # an earlier verdict may have taken one
+            continue
+        accept, reason = verdicts[review.id]
+        settled.append(
+            describe_review(ledger, review, text) | {"accepted": accept, "reason": reason}
+        )
+        if not accept:
+            edit.keep_apart([older.id, newer.id])
+        elif review.same:
+            _merge(edit, older, newer, review.keep, reason)
+        else:
+            _supersede(edit, older, newer, reason)
+    return settled

@@ -29,15 +29,15 @@ class Edit:
         self._retired: dict[str, None] = {}
         self._refused = False
 
-    def add(self, memory: Memory) -> None:
+    def add(self, memory: Memory) -> Memory:
         """A card that takes a used key becomes a version of it: the one said last is current."""
         held = self.ledger.memories.get(memory.id)
         if held is None:
             self._write(memory)
         elif instant(memory.said) < instant(held.said):
-            self.file_away(memory, Ending.UPDATED, "a later value exists", held.said, held.id)
+            self.file_before(memory, held)
         else:
-            inherited = replace(
+            memory = replace(
                 memory,
                 created_at=held.created_at,
                 version=held.version + 1,
@@ -45,7 +45,8 @@ class Edit:
                 pinned=memory.pinned or held.pinned,
                 extra=held.extra | memory.extra,
             )
-            self.revise(held, inherited)
+            self.revise(held, memory)
+        return memory
 
     def revise(
         self, old: Memory, new: Memory, ending: Ending = Ending.UPDATED, reason: str = "updated"
@@ -74,12 +75,18 @@ class Edit:
         self._archive(memory, ending, reason, ended_at or self.change.at, successor, place)
         self._retired[memory_id] = None
 
-    def file_away(
-        self, memory: Memory, ending: Ending, reason: str, ended_at: str, successor: str | None
-    ) -> None:
+    def file_away(self, entry: Archived) -> None:
         """Put a version that was never current here straight into the archive."""
-        self._archive(memory, ending, reason, ended_at, successor, None)
-        self._retired[memory.id] = None
+        archive_id = entry.archive_id or short_id()
+        self.ledger.archive.append(
+            replace(entry, archive_id=archive_id, change=self.change.id, place=None)
+        )
+        self._retired[entry.memory.id] = None
+
+    def file_before(self, earlier: Memory, held: Memory) -> None:
+        """Keep a version that we learn of only now, though it was said before the current one."""
+        reason = "a later version exists"
+        self.file_away(Archived("", earlier, Ending.UPDATED, reason, held.said, "", held.id))
 
     def restore(self, entry: Archived, kept_apart_from: list[str]) -> Memory:
         """The archive keeps the entry, since its period still happened."""

@@ -9,10 +9,17 @@ from user_memory.errors import ConfigError
 from user_memory.limits import checked_user_id
 from user_memory.managers.base import MANAGERS, BaseMemoryManager
 from user_memory.storage.base import MemoryStore
+from user_memory.storage.ledger import Ledger
 from user_memory.storage.opening import Folder, open_store
 
 if TYPE_CHECKING:
     from user_memory.search.meaning import Meaning
+
+
+def mode_of(ledger: Ledger) -> str:
+    """A mode that only another program registers still opens, as its payload."""
+    known = ledger.mode in MANAGERS and MANAGERS[ledger.mode].layout == ledger.layout
+    return ledger.mode if known else ledger.layout
 
 
 def create_memory_manager(
@@ -27,9 +34,7 @@ def create_memory_manager(
     store = open_store(store, store_path)
     if mode is None:
         ledger = store.read(checked_user_id(user_id))
-        # A mode that another program registered still opens, as its payload.
-        own = ledger and (ledger.mode if ledger.mode in MANAGERS else ledger.layout)
-        mode = own or Config.MEMORY_MODE
+        mode = mode_of(ledger) if ledger else Config.MEMORY_MODE
     manager = MANAGERS.get(mode) or MANAGERS.get(str(mode).lower())
     if manager is None:
         raise ConfigError(f"Unknown memory mode {mode!r}. Use one of {', '.join(MANAGERS)}.")

@@ -117,6 +117,16 @@ class Finder:
         hits = [hit for hit in hits if filters.as_of is not None or not hit[0].expired(moment)]
         return sorted(hits, key=lambda hit: (-hit[1], -instant(hit[0].said)))
 
+    def score_texts(
+        self, query: str, texts: list[str], threshold: float | None
+    ) -> list[tuple[int, float]]:
+        """The places and scores of those that pass, for texts that are not memories."""
+        from user_memory.search.memories import DEFAULT_THRESHOLD, Document, MemorySearch
+
+        scores = MemorySearch(self.meaning).scores(query, [Document(text) for text in texts])
+        least = DEFAULT_THRESHOLD if threshold is None else threshold
+        return [(index, score) for index, score in enumerate(scores) if score >= least]
+
     def build(self, ledger: Ledger, progress: Progress | None) -> None:
         if ledger.memories:
             self._search.build(self._documents(ledger.memories.values()), progress)

@@ -18,7 +18,7 @@ DEFAULT_SESSION = "default"
 # Metadata that marks what an agent did, as opposed to a fact about the user. It names the agent.
 EXPERIENCE = "experience_of"
 # Memories that differ in one of these metadata fields are never consolidated with each other.
-_SCOPE_FIELDS = ("speaker", "application_id", EXPERIENCE)
+_SCOPE_FIELDS = ("speaker", "entity", "application_id", EXPERIENCE)
 
 
 class Details(TypedDict, total=False):

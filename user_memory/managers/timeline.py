@@ -1,10 +1,10 @@
 """What was held true when, read from the archive."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
 
-from user_memory.records import Archived, Ending, Memory
+from user_memory.records import Archived, Ending, Json, Memory
 from user_memory.storage.ledger import Ledger
 from user_memory.times import instant
 
@@ -75,6 +75,45 @@ def listed_archive(ledger: Ledger) -> list[Archived]:
         and entry.ending is not Ending.AMENDED
         and not (entry.ending is Ending.MERGED and entry.successor == entry.memory.id)
     ]
+
+
+def describe_archived(entry: Archived, describe: Callable[[Memory], Json]) -> Json:
+    return describe(entry.memory) | {
+        "status": entry.ending.value,
+        "reason": entry.reason,
+        "ended_at": entry.ended_at,
+        "successor": entry.successor,
+        "archive_id": entry.archive_id,
+    }
+
+
+def versions(ledger: Ledger, memory_id: str, describe: Callable[[Memory], Json]) -> list[Json]:
+    """A fact's versions, oldest first, each with why it ended."""
+    ids = lineage(ledger, memory_id)
+    periods = {entry.archive_id: entry for entry in past_periods(ledger)}
+    past = [periods.get(e.archive_id, e) for e in ledger.archive if e.memory.id in ids]
+    found = [describe_archived(entry, describe) for entry in past]
+    current = (memory for memory in ledger.memories.values() if memory.id in ids)
+    found += [describe(memory) | {"status": "current"} for memory in current]
+    return sorted(found, key=lambda version: instant(version["said_at"]))
+
+
+def changes(ledger: Ledger, text: Callable[[Memory], str]) -> list[Json]:
+    """The log holds ids only, so the texts are looked up, going back in time."""
+    displaced = defaultdict(list)
+    for entry in ledger.archive:
+        displaced[entry.change].append(entry)
+    state = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
+    described = []
+    for change in reversed(ledger.changes):
+        retired = [e for e in displaced[change.id] if e.successor != e.memory.id]
+        effects = [(entry.memory, entry.reason) for entry in retired]
+        if change.action not in ("consolidate", "review"):  # there, what stays is only touched up
+            effects += [(state[i], change.reason) for i in change.written if i in state]
+        listed = [{"id": m.id, "content": text(m), "reason": reason} for m, reason in effects]
+        described.append(asdict(change) | {"effects": listed})
+        state |= {entry.memory.id: entry.memory for entry in displaced[change.id][::-1]}
+    return described[::-1]
 
 
 def lineage(ledger: Ledger, memory_id: str) -> set[str]:

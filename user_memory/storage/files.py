@@ -112,6 +112,15 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
         sync_folder(path.parent)
 
 
+def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
+    """Like `replace_file`, for a file outside the store."""
+    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+        with path.open("wb") as stream:
+            stream.writelines(chunks)
+    else:
+        _write_then_rename(path, path.resolve().parent, chunks, durable=True)
+
+
 def _write_then_rename(
     path: Path, scratch: Path, chunks: Iterable[bytes], *, durable: bool
 ) -> None:

@@ -39,6 +39,13 @@ class JSONMemoryStore(MemoryStore):
     def exists(self) -> bool:
         return self.path.is_dir() or self.history_path.is_dir()
 
+    def owns(self, path: Path) -> bool:
+        """Whether a file at this path would be read as a user's."""
+        inside = path.resolve().parent in (self.path.resolve(), self.history_path.resolve())
+        return inside and path.name.endswith(
+            (SUFFIX, history_file.SUFFIX, history_file.ORIGINAL_SUFFIX)
+        )
+
     def users(self) -> list[str]:
         with files.disk_errors("list", self.path):
             found = set(files.users_in(self.path, SUFFIX))

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from user_memory.records import Archived, Change, Json, Memory, Review, Summary
 
+# Keys of `Ledger.progress` whose values count in messages' `seq`.
+PROCESSED, SET_ASIDE, SUMMARISED = "processed", "set_aside", "summarised"
+
 
 class Unreadable(NamedTuple):
     """A record that makes no sense to us. It is written back as it was found."""

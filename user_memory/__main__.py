@@ -1,0 +1,3 @@
+from user_memory.cli import main
+
+main()

@@ -1,0 +1,194 @@
+"""Commands that record conversations and learn from them."""
+
+import os
+import re
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from user_memory.cli.output import counted, print_error
+from user_memory.cli.run import CLI_SESSION, AllUsers, DryRun, ModelName, Provider, Run, one_of
+from user_memory.errors import StorageError, TransferError, UserMemoryError
+from user_memory.limits import MAX_MESSAGE_CHARS
+from user_memory.records import Json
+from user_memory.text import escape_controls
+
+if TYPE_CHECKING:
+    from user_memory.extraction.model import Model
+
+_LONGEST_PAUSE_SECONDS = 300
+_FAREWELLS = ("/quit", "/exit", "quit", "exit")
+
+
+def record_command(
+    run: Run,
+    text: Annotated[str | None, typer.Argument(help="The message; - reads it.")] = None,
+    content: Annotated[str | None, typer.Option("--content", help="The same as TEXT.")] = None,
+    role: Annotated[str, typer.Option("--role", help="user, assistant, system or tool.")] = "user",
+    session: Annotated[str, typer.Option("--session", help="Its conversation.")] = CLI_SESSION,
+    name: Annotated[str | None, typer.Option("--name", help="Who said it.")] = None,
+    at: Annotated[str | None, typer.Option("--at", help="When it was said.")] = None,
+) -> None:
+    """Append a message to the history and print its id.
+
+    Example: user-memory record --role user --content "I moved to Bristol" --session june
+    """
+    said = one_of(text, content, "--content")
+    said = sys.stdin.read(MAX_MESSAGE_CHARS + 1).rstrip("\n") if said == "-" else said
+    run.name_services(searches=False, history=True)
+    message = run.history().add_message(role, said, session, name=name, at=at)
+    run.out.report(message.describe(), message.id)
+
+
+def _announce(run: Run, model: "Model | None") -> None:
+    if model:
+        run.out.notice(f"Sending the conversation to {model}.")
+        run.name_services(searches=True, history=False)
+
+
+def _report(run: Run, result: Json, dry_run: bool = False) -> None:
+    lines = [f"{op['action']}: {op['content']}" for op in result["operations"]]
+    total = ", ".join(f"{count} {action}" for action, count in result["summary"].items())
+    total = f"{result['user_id']}: {counted(result['analyzed_turns'], 'turn')} read, {total}"
+    if result["usage"]:
+        total += f", {result['usage']['total_tokens']:,} tokens"
+    if result.get("set_aside"):
+        total += f", {len(result['set_aside'])} set aside"
+    run.out.report(result, *lines, f"{total}{' (dry run: nothing was changed)' * dry_run}")
+
+
+def extract_command(
+    run: Run,
+    text: Annotated[str | None, typer.Argument(help="The same as --conversation.")] = None,
+    conversation: Annotated[
+        str | None, typer.Option("--conversation", help="A file, the text itself, or - for stdin.")
+    ] = None,
+    provider: Provider = None,
+    model: ModelName = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Turn one conversation into memories. With no provider set it works offline.
+
+    Example: user-memory extract --conversation "User: I'm allergic to peanuts." --dry-run
+    """
+    from user_memory.extraction.agent import UserMemoryAgent
+
+    given = one_of(text, conversation, "--conversation")
+    if given == "-":
+        given = sys.stdin.read(MAX_MESSAGE_CHARS + 1)
+    elif os.path.exists(given):  # noqa: PTH110 (`Path.exists` raises for a long text)
+        with Path(given).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            given = file.read(MAX_MESSAGE_CHARS + 1)
+    elif re.fullmatch(r"\S+\.(?:jsonl?|txt|md|log)", given):
+        raise TransferError(f"There is no file {given}. Check the path.")
+    agent = UserMemoryAgent(run.user, None, provider, model, run.mode, store=run.store)
+    _announce(run, agent.model)
+    _report(run, agent.extract(given, dry_run=dry_run), dry_run)
+
+
+def process_command(
+    run: Run,
+    all_users: AllUsers = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Go on until interrupted.")] = False,
+    interval: Annotated[
+        float, typer.Option("--interval", min=0.01, help="Seconds between looks, with --watch.")
+    ] = 1.0,
+    set_aside: Annotated[
+        bool, typer.Option("--set-aside", help="Pass over a batch that fails.")
+    ] = False,
+    retry_set_aside: Annotated[
+        bool, typer.Option("--retry-set-aside", help="Take up what was set aside.")
+    ] = False,
+    provider: Provider = None,
+    model: ModelName = None,
+) -> None:
+    """Learn from the history that is not processed yet. With no provider set it works offline.
+
+    Example: user-memory process --all-users --quiet
+    """
+    from user_memory.extraction.model import configured_model
+    from user_memory.extraction.processor import BackgroundMemoryProcessor
+
+    _announce(run, configured_model(provider, model))
+    stop = threading.Event()
+
+    def work(user: str, wait: bool) -> bool:
+        if stop.is_set():
+            return True
+        processor = BackgroundMemoryProcessor(
+            user, None, provider, model, None, run.mode, store=run.store
+        )
+        result = processor.process_recent_conversations(
+            wait=wait and not watch, set_aside=set_aside, retry_set_aside=retry_set_aside, stop=stop
+        )
+        if result["analyzed_turns"] or result["operations"] or not (all_users or watch):
+            _report(run, result)
+        return watch or not result["busy"]
+
+    if not watch:
+        if not all_users:
+            run.reader()
+        raise typer.Exit(0 if run.for_each(run.users(all_users), work) else 1)
+
+    def finish(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the batch
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, finish)
+    users, pause = run.users(all_users), interval
+    while not stop.is_set():
+        pause = interval if run.for_each(users, work) else min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        stop.wait(pause)
+        try:
+            users = run.users(all_users)
+        except StorageError as error:  # a database that is restarting must not end the watch
+            print_error(error)
+
+
+def chat_command(
+    run: Run,
+    provider: Provider = None,
+    model: ModelName = None,
+    conversation_interval: Annotated[
+        int, typer.Option("--conversation-interval", min=1, help="Learn after so many turns.")
+    ] = 1,
+) -> None:
+    """Talk to a model that remembers. /reset starts a new session; /quit or Ctrl-D ends.
+
+    Example: user-memory chat --provider ollama --model llama3.2
+    """
+    from user_memory.extraction.chat import ConversationalAgent
+    from user_memory.extraction.processor import MemoryProcessorConfig
+
+    config = MemoryProcessorConfig(conversation_interval=conversation_interval)
+    interactive, failed = sys.stdin.isatty(), False
+    with ConversationalAgent(
+        run.user, None, provider, model, config, run.mode, store=run.store
+    ) as agent:
+        run.out.notice(f"Sending the conversation to {agent.model}.")
+        run.name_services(searches=True, history=True)
+        with suppress(EOFError, KeyboardInterrupt):
+            while (line := input("> " * interactive).strip()).lower() not in _FAREWELLS:
+                try:
+                    if line == "/reset":
+                        agent.reset_session()
+                    elif line and run.out.as_json:
+                        run.out.json(
+                            {"session_id": agent.get_session_id(), "reply": agent.chat(line)}
+                        )
+                    elif line:
+                        for piece in agent.stream(line):
+                            lines = piece.replace("\r", "").expandtabs(4).split("\n")
+                            print(*map(escape_controls, lines), sep="\n", end="", flush=True)
+                        print()
+                except UserMemoryError as error:
+                    print_error(error)
+                    failed = not interactive
+    run.out.notice(f"Used {agent.model.usage['total_tokens']:,} tokens.")
+    raise typer.Exit(int(failed))

@@ -1,0 +1,214 @@
+"""Commands that only read."""
+
+import sys
+from collections import deque
+from typing import Annotated
+
+import typer
+
+from user_memory.cli.output import counted
+from user_memory.cli.run import Run, lines_of, one_of
+from user_memory.conversations.recall import Scope, list_sessions, recall, scoped_context
+from user_memory.errors import InvalidInputError
+from user_memory.limits import checked_tags
+from user_memory.managers.finder import Filters
+from user_memory.records import Json
+from user_memory.text import count_tokens
+from user_memory.times import day
+
+Tag = Annotated[list[str] | None, typer.Option("--tag", help="Only with this tag; repeatable.")]
+Session = Annotated[str | None, typer.Option("--session", help="Only from this session.")]
+Since = Annotated[str | None, typer.Option("--since", help="Only what was said from then on.")]
+Until = Annotated[str | None, typer.Option("--until", help="Only what was said up to then.")]
+AsOf = Annotated[str | None, typer.Option("--as-of", help="What was held true at that time.")]
+In = Annotated[Scope, typer.Option("--in", help="Where to look.", case_sensitive=False)]
+Last = Annotated[int | None, typer.Option("--limit", min=0, help="Only the latest so many.")]
+
+_HEADINGS = ("Id", "Said", "Text", "Details")
+
+
+def _row(record: Json) -> tuple[str, ...]:
+    if "role" in record:
+        text = f"{record['name'] or record['role']}: {record['content']}"
+        return record["id"], day(record["timestamp"]), text, record["session_id"]
+    details = [*record["tags"], *["pinned"] * record["pinned"]]
+    if record["expires_at"]:
+        details.append(f"until {day(record['expires_at'])}")
+    if "reason" in record:
+        why = "" if record["reason"] == record["status"] else f": {record['reason']}"
+        details.append(f"{record['status']} {day(record['ended_at'])}{why}")
+    return record["id"], day(record["said_at"]), record["content"], ", ".join(details)
+
+
+def _tags(given: list[str] | None) -> tuple[str, ...]:
+    return checked_tags(",".join(given or ()))
+
+
+def query_command(
+    run: Run,
+    text: Annotated[str | None, typer.Argument(help="What to find; - reads one a line.")] = None,
+    query: Annotated[str | None, typer.Option("--query", help="The same as TEXT.")] = None,
+    limit: Annotated[int, typer.Option("--limit", min=1, help="At most so many hits.")] = 10,
+    threshold: Annotated[
+        float | None, typer.Option("--threshold", help="The least score, from 0 to 1.")
+    ] = None,
+    tag: Tag = None,
+    session: Session = None,
+    since: Since = None,
+    until: Until = None,
+    as_of: AsOf = None,
+    scope: In = Scope.MEMORIES,
+) -> None:
+    """Search by meaning and by words, best first.
+
+    Example: user-memory query "Where does she like to sit on a plane?"
+    """
+    questions = lines_of(one_of(text, query, "--query"))
+    manager, history = run.reader(), run.history()
+    filters = Filters(_tags(tag), session, since, until, as_of)
+    run.name_services(searches=True, history=scope is not Scope.MEMORIES)
+    for question in questions:
+        with run.out.progress("Embedding") as progress:
+            results = recall(
+                manager,
+                history,
+                question,
+                scope,
+                limit=limit,
+                threshold=threshold,
+                filters=filters,
+                progress=progress,
+            )
+        rows = [(f"{result['score']:.2f}", *_row(result)) for result in results]
+        run.out.table({"query": question, "results": results}, ("Score", *_HEADINGS), rows)
+        if not (results or run.out.as_json) and sys.stdout.isatty():
+            run.out.notice("No match. `--threshold 0` shows the nearest anyway.")
+
+
+def show_command(
+    run: Run,
+    query: Annotated[
+        str | None, typer.Option("--query", help="Put what bears on this first.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option("--max-tokens", min=1, help="Default: MAX_CONTEXT_LENGTH.")
+    ] = None,
+    as_of: AsOf = None,
+    scope: In = Scope.MEMORIES,
+) -> None:
+    """Print the context for a prompt, and nothing else.
+
+    Example: user-memory show --query "book a flight" --max-tokens 500
+    """
+    run.name_services(searches=bool(query), history=bool(query) and scope is not Scope.MEMORIES)
+    context = scoped_context(run.reader(), run.history(), scope, query, max_tokens, as_of)
+    if run.out.as_json:
+        ids = [memory.id for memory in context.shown]
+        tokens = count_tokens(context.text)
+        run.out.json(
+            {"context": context.text, "tokens": tokens, "ids": ids, "dropped": context.dropped}
+        )
+    elif context.text:
+        print(context.text)
+    if context.dropped:
+        run.out.notice(f"Left out {counted(context.dropped, 'memory')} to stay within the budget.")
+
+
+def list_command(
+    run: Run,
+    archived: Annotated[bool, typer.Option("--archived", help="List the archive.")] = False,
+    tag: Tag = None,
+    session: Session = None,
+    since: Since = None,
+    until: Until = None,
+    as_of: AsOf = None,
+    limit: Last = None,
+    scope: In = Scope.MEMORIES,
+) -> None:
+    """List memories or messages, oldest first.
+
+    Example: user-memory list --tag travel --as-of 2026-03-01
+    """
+    if archived and (as_of or scope is Scope.HISTORY):
+        raise InvalidInputError("--archived goes with neither --as-of nor --in history.")
+    manager, filters = run.reader(), Filters(_tags(tag), session, since, until, as_of)
+    records: deque[Json] = deque(maxlen=limit)
+    if archived:
+        records += manager.list_archived(filters)
+    elif scope is not Scope.HISTORY:
+        records += map(manager.describe, manager.list_memories(filters))
+    if scope is not Scope.MEMORIES:
+        records += (message.describe() for message in run.history().messages(filters))
+    run.out.table(list(records), _HEADINGS, map(_row, records))
+
+
+def log_command(
+    run: Run,
+    memory_id: Annotated[
+        str | None, typer.Option("--id", help="Show this fact's versions instead.")
+    ] = None,
+    limit: Last = None,
+) -> None:
+    """List the changes, oldest first, with their reasons.
+
+    Example: user-memory log --id 3f2a
+    """
+    manager = run.reader()
+    if memory_id is not None:
+        versions = list(deque(manager.list_versions(memory_id), limit))
+        rows = [(*_row(version), version.get("archive_id", "current")) for version in versions]
+        run.out.table(versions, (*_HEADINGS, "Archive id"), rows)
+        return
+    changes = list(deque(manager.list_changes(), limit))
+    run.out.table(changes, ("When", "Change", "What"), map(_change_row, changes))
+
+
+def _change_row(change: Json) -> tuple[str, ...]:
+    effects = [
+        f"{effect['content'][:80]} ({effect['reason']})"
+        if effect["reason"] != change["reason"]
+        else effect["content"][:80]
+        for effect in change["effects"]
+    ]
+    more = [f"and {len(effects) - 5} more"] if len(effects) > 5 else []
+    action = f"{change['action']}{' (undone)' if change['undone_at'] else ''}"
+    what = ": ".join(filter(None, (change["reason"], "; ".join(effects[:5] + more))))
+    return change["at"][:16].replace("T", " "), action, what
+
+
+def users_command(run: Run) -> None:
+    """List the store's users.
+
+    Example: user-memory users --json
+    """
+    found: list[Json] = []
+
+    def count(user: str, _wait: bool) -> bool:
+        entry: Json = {"user_id": user, "mode": None, "memories": None, "messages": None}
+        found.append(entry)
+        ledger = run.store.read(user)
+        entry |= {"mode": ledger and ledger.mode, "memories": len(ledger.memories) if ledger else 0}
+        entry["messages"] = sum(message.visible for message in run.store.messages(user))
+        return True
+
+    sound = run.for_each(run.store.users(), count)
+    run.out.table(
+        found, ("User", "Mode", "Memories", "Messages"), (list(u.values()) for u in found)
+    )
+    if not found:
+        run.out.notice(f"There are no users in {run.store.location}.")
+    if not sound:
+        raise typer.Exit(1)
+
+
+def sessions_command(run: Run) -> None:
+    """List the user's sessions.
+
+    Example: user-memory sessions --user alice
+    """
+    sessions = list_sessions(run.reader(), run.history())
+    rows = [
+        (s["session_id"], day(s["first"]), day(s["last"]), s["messages"], s["memories"])
+        for s in sessions
+    ]
+    run.out.table(sessions, ("Session", "First", "Last", "Messages", "Memories"), rows)

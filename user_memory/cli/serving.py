@@ -1,0 +1,61 @@
+"""The MCP server's command."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from user_memory.cli.run import Run
+from user_memory.config import Config
+from user_memory.storage.json_store import JSONMemoryStore
+
+_DSN = "MEMORY_STORE_POSTGRES_DSN"
+# What a server's results depend on, besides the store.
+_PASSED_ON = ("MEMORY_MODE", "EMBEDDING_MODEL", "MAX_MEMORY_ITEMS", "MAX_CONTEXT_LENGTH")
+
+
+def mcp_command(
+    run: Run,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print the entry for a host's settings.")
+    ] = False,
+) -> None:
+    """Serve one user's memory to an MCP host over stdio.
+
+    Example: user-memory mcp --user alice --print-config
+    """
+    if print_config:
+        print(json.dumps(_host_config(run), indent=None if run.out.as_json else 2))
+        return
+    from user_memory.integrations.mcp_server import build_server
+
+    build_server(run.manager()).run()
+
+
+def _host_config(run: Run) -> object:
+    """A host picks its own folder and passes on almost no environment, so all is spelled out."""
+    arguments = ["-m", "user_memory", "mcp", "--user", run.user]
+    environment = {
+        n: str(run.settings[n][0]) for n in _PASSED_ON if run.settings[n][1] != "default"
+    }
+    environment |= {n: os.environ[n] for n in ("HF_HOME", "HF_HUB_CACHE") if n in os.environ}
+    settings_file = Config.env_file
+    if not isinstance(run.store, JSONMemoryStore):
+        source = Path(run.settings[_DSN][1])
+        if source.is_absolute():
+            settings_file = source
+        else:
+            environment[_DSN] = "<your DSN>"
+            run.out.notice(f"Fill in {_DSN}: it is not printed, as it may hold a password.")
+    elif run.store_path:
+        arguments += ["--store-path", str(run.store.path)]
+    else:
+        environment["MEMORY_STORAGE_DIR"] = str(run.store.path)
+        environment["CONVERSATION_HISTORY_DIR"] = str(run.store.history_path)
+    arguments += ["--env-file", str(settings_file.absolute())] if settings_file else []
+    arguments += ["--memory-mode", run.mode] if run.mode else []
+    server = {"command": sys.executable, "args": arguments, "env": environment}
+    return {"mcpServers": {"user-memory": server}}

@@ -1,0 +1,122 @@
+"""Commands that move data in, out and between stores."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from user_memory.cli.output import counted
+from user_memory.cli.run import DryRun, Run
+from user_memory.errors import InvalidInputError
+from user_memory.storage.base import MemoryStore
+from user_memory.storage.files import disk_errors, write_whole
+from user_memory.storage.json_store import JSONMemoryStore
+from user_memory.transfer.exporting import EXPORTS, export_user
+from user_memory.transfer.importing import import_file
+from user_memory.transfer.migration import migrate_user
+from user_memory.transfer.reading import FORMATS
+
+
+def import_command(
+    run: Run,
+    file: Annotated[str, typer.Argument(help="The file; - reads stdin.")],
+    format: Annotated[
+        str | None, typer.Option("--format", help=f"If not by content: {', '.join(FORMATS)}.")
+    ] = None,
+    source_user: Annotated[
+        str | None, typer.Option("--source-user", help="Of a dump's several users, take this one.")
+    ] = None,
+    merge_users: Annotated[
+        bool, typer.Option("--merge-users", help="Put all of a dump's users into this one.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Bring in memories and conversations from a file. Only what is new is added.
+
+    Example: user-memory import chatgpt-export.zip
+    """
+    with run.out.progress("Reading") as progress:
+        report = import_file(
+            run.manager(),
+            sys.stdin.buffer if file == "-" else file,
+            format=format,
+            source_user=source_user,
+            merge_users=merge_users,
+            keep_mode=run.mode is not None,
+            dry_run=dry_run,
+            progress=progress,
+        )
+    added = f"{counted(report['memories_added'], 'memory')} and {counted(report['messages_added'], 'message')}"
+    lines = [f"{'Would add' if dry_run else 'Added'} {added} ({report['format'] or 'empty file'})."]
+    if report["archived_added"]:
+        lines.append(f"To the archive: {report['archived_added']:,}.")
+    lines += [f"Skipped {count:,}: {reason}." for reason, count in report["skipped"].items()]
+    run.out.report(report, *lines)
+    if report["messages_added"] and not dry_run:
+        watched = sys.stderr.isatty()  # a script is not kept waiting for vectors
+        run.name_services(searches=watched, history=True)
+        try:
+            with run.out.progress("Indexing (Ctrl-C leaves the rest for later)") as progress:
+                run.history().build_indexes(progress, vectors=watched)
+        except KeyboardInterrupt:
+            run.out.notice(
+                "The import is complete. `doctor --repair` builds the rest of the index."
+            )
+
+
+def export_command(
+    run: Run,
+    file: Annotated[str | None, typer.Argument(help="Where to write; default: stdout.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="The same as FILE.")] = None,
+    format: Annotated[
+        str | None,
+        typer.Option("--format", help=f"If not by the file's ending: {', '.join(EXPORTS)}."),
+    ] = None,
+) -> None:
+    """Write out the user's data. JSON holds all of it, and imports back.
+
+    Example: user-memory export backup.json
+    """
+    path = Path(output or file or "-")
+    by_ending = {".md": "markdown", ".csv": "csv"}.get(path.suffix.lower(), "json")
+    pieces = export_user(run.reader(), (format or by_ending).lower())
+    if str(path) == "-":
+        sys.stdout.writelines(pieces)
+        return
+    if isinstance(run.store, JSONMemoryStore) and run.store.owns(path):
+        raise InvalidInputError(f"{path} would be one of the store's own files. Choose another.")
+    with disk_errors("write", path):
+        write_whole(path, (piece.encode() for piece in pieces))
+    run.out.report({"file": str(path)}, f"Wrote {path}.")
+
+
+def migrate_command(
+    run: Run,
+    to: Annotated[str, typer.Option("--to", metavar="DSN|DIR", help="The store to copy into.")],
+) -> None:
+    """Copy every user, or the one named, to PostgreSQL or to a folder, and check the copy.
+
+    Example: user-memory migrate --to postgresql://memory@db.example/memory
+    """
+    target: MemoryStore
+    if re.match(r"[\w+]+://|\w+=", to):
+        from user_memory.storage.postgres import PostgresMemoryStore
+
+        target = PostgresMemoryStore(to)
+        target.users()  # one error for an unreachable server, not one a user
+    else:
+        target = JSONMemoryStore(to)
+    if not to or (isinstance(target, JSONMemoryStore) and target.location == run.store.location):
+        raise InvalidInputError("--to must name a store other than the one in use.")
+
+    def work(user: str, _wait: bool) -> bool:
+        report = migrate_user(user, run.store, target)
+        size = f"{counted(report['memories'], 'memory')}, {counted(report['messages'], 'message')}"
+        run.out.report(
+            report, f"{user}: {size}, {'copied' if report['changed'] else 'up to date'}."
+        )
+        return True
+
+    raise typer.Exit(0 if run.for_each(run.users(run.named_user is None), work) else 1)

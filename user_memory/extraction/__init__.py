@@ -1,0 +1,1 @@
+"""From conversations to memories, with a model or without one."""

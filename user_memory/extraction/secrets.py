@@ -1,0 +1,39 @@
+"""Keeping keys and passwords out of memories, summaries and prompts."""
+
+import re
+
+_NAME = (
+    r"(?<![a-z])(?:pass(?:word|phrase|code|wd)s?|pwd|(?:api|secret|private|access|ssh)[ _-]?keys?"
+    r"|(?:access|auth|api|bearer|refresh|session|bot)[ _-]?token|client[ _-]?secret"
+    r"|(?:seed|recovery) (?:phrase|codes?)|(?-i:PIN)|pin (?:code|number)|cv[vc])"
+)
+_PURPOSE = r"(?: (?:for|to|on|at|of)(?: [\w.'-]{1,30}){1,4}?)?"
+_IS = r"""["']?(?: ?[:=]| (?:is|was|are)\b:?) *+"""
+_REMARK = r"(?:in|stored|kept|saved|managed|always|never|not|too|very)\b"
+_REST_OF_SENTENCE = r"[^\n]{1,200}?(?=[.!?;]?(?:\n|$)|[.!?;]\s)"
+_CODE = r"""["']?(?=\S{0,40}\d)\S{4,}"""
+
+_KINDS = (
+    r"-----BEGIN[A-Z ]{0,30}PRIVATE KEY-----[\s\S]*?(?:-----END[A-Z ]*-----|\Z)",
+    # Keys that their issuers mark with a prefix.
+    r"\b(?:[srp]k|gh[pousr]|github_pat|glpat|xox[a-z]|hf)[-_](?=[\w-]{0,80}\d|[\w-]{20})[\w-]{8,}",
+    r"\b(?-i:AKIA|ASIA|AIza|eyJ)[\w.-]{14,}",
+    r"\bbearer [\w.-]{16,}",
+    r"(?<=://)[^\s/:@]{1,100}:[^\s@/]{1,200}(?=@)",
+    r"\b(?-i:(?=\w{0,40}[a-z])(?=\w{0,40}[A-Z])(?=\w{0,40}\d))[a-z0-9]{32,}",
+    # Values that the text calls a secret.
+    rf"{_NAME}{_PURPOSE}{_IS}(?!{_REMARK}){_REST_OF_SENTENCE}",
+    rf"{_NAME} (?:to )?{_CODE}",
+    rf"\b(?:token|secret|pin){_IS}{_CODE}",
+    rf"(?<!\S)(?=\S{{0,40}}\d)\S{{4,80}} (?:is|as) (?:my|the|our) (?:\w+ )?{_NAME}",
+    r"(?:密码|口令|密钥|パスワード)\s*(?:是|为|は|[:：=])\s*[^\s，。]+",
+)
+_SECRET = re.compile("|".join(_KINDS), re.IGNORECASE)
+
+
+def has_secret(text: str) -> bool:
+    return bool(_SECRET.search(text))
+
+
+def redacted(text: str) -> str:
+    return _SECRET.sub("[secret removed]", text)

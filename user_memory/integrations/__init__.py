@@ -1,0 +1,1 @@
+"""Doors for agents: MemoryFactory and the MCP server."""

@@ -1,0 +1,1 @@
+"""Memories and conversations in and out: import, export and migration."""

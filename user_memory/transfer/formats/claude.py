@@ -1,0 +1,56 @@
+"""Claude.ai's export."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from user_memory.records import Json, digest
+from user_memory.transfer.items import (
+    Item,
+    JSONFormat,
+    Skip,
+    branch,
+    guarded,
+    message,
+    text_of,
+)
+from user_memory.transfer.json_stream import Record
+
+
+class Claude(JSONFormat):
+    name = "claude"
+
+    def recognises(self, value: Json, envelope: Json) -> bool:
+        return "chat_messages" in value
+
+    def read(self, record: Record) -> Iterator[Item]:
+        conversation = record.value
+        given = conversation["chat_messages"]
+        abandoned = _abandoned(conversation, [said for said in given if isinstance(said, dict)])
+        session = conversation.get("uuid") or digest(*given[:1])
+        at = conversation.get("created_at")
+        for number, said in enumerate(given, 1):
+            place = f"{record.place}, message {number}"
+            yield from guarded(place, _read_message, said, session, number, at, abandoned)
+
+
+def _abandoned(conversation: Json, messages: list[Json]) -> set[str]:
+    parents = {m["uuid"]: m.get("parent_message_uuid") for m in messages if m.get("uuid")}
+    if not parents.keys() & set(parents.values()):
+        return set()  # older exports have no branches
+    leaf = conversation.get("current_leaf_message_uuid")
+    if leaf not in parents:
+        ends = parents.keys() - set(parents.values())
+        leaves = [m for m in messages[::-1] if m.get("uuid") in ends]
+        leaf = max(leaves, key=lambda m: m.get("created_at") or "", default={}).get("uuid")
+    return parents.keys() - set(branch(parents, leaf))
+
+
+def _read_message(
+    said: Json, session: str, number: int, at: Any, abandoned: set[str]
+) -> Iterator[Item]:
+    if said.get("uuid") in abandoned:
+        yield Skip("messages on abandoned branches")
+        return
+    text = text_of(said.get("content")) or text_of(said.get("text"))
+    message_id = said.get("uuid") or digest(session, number)
+    yield from message(said["sender"], text, session, message_id, said.get("created_at") or at)

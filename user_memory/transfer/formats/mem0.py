@@ -1,0 +1,59 @@
+"""Dumps of mem0's memories, and other plain lists of notes."""
+
+import logging
+import re
+from collections.abc import Iterator
+
+from user_memory.managers.shape import Details
+from user_memory.records import Json
+from user_memory.transfer.items import (
+    Item,
+    JSONFormat,
+    Note,
+    Owner,
+    clean,
+    first_of,
+    label,
+    stamp,
+)
+from user_memory.transfer.json_stream import Record
+
+logger = logging.getLogger(__name__)
+
+
+class Mem0(JSONFormat):
+    name = "mem0"
+
+    def recognises(self, value: Json, envelope: Json) -> bool:
+        return isinstance(first_of(value, "memory", "text", "content"), str)
+
+    def read(self, record: Record) -> Iterator[Item]:
+        item = {re.sub("(?<=[a-z])(?=[A-Z])", "_", k).lower(): v for k, v in record.value.items()}
+        text = clean(first_of(item, "memory", "text", "content"))
+        metadata = dict(item.get("metadata") or {})
+        for theirs, ours in (("agent_id", "agent_id"), ("actor_id", "speaker")):
+            if item.get(theirs):
+                metadata[ours] = item[theirs]
+        details = Details(
+            at=stamp(first_of(item, "said_at", "updated_at", "created_at")),
+            expires=stamp(first_of(item, "expiration_date", "expires_at")),
+            confidence=item.get("confidence"),
+            pinned=item.get("pinned"),
+            metadata=metadata,
+        )
+        if owner := label(item.get("user_id")):
+            yield Owner(owner)
+        yield Note(
+            record.place,
+            text,
+            label(item.get("id")) or "",
+            label(first_of(item, "session_id", "run_id")),
+            first_of(item, "tags", "categories"),
+            details,
+            label(item.get("replaced_by")),
+        )
+
+    def finish(self, envelope: Json) -> Iterator[Item]:
+        if envelope.get("next"):
+            logger.warning("This is a partial dump: it names a next page. Import the others too.")
+        return iter(())

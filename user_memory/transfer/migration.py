@@ -1,0 +1,109 @@
+"""Copying a user, whole, from one store to another."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import islice
+
+from user_memory.errors import TransferError
+from user_memory.records import Json, Message, digest
+from user_memory.storage.base import MemoryStore
+from user_memory.storage.ledger import Ledger
+
+_MARK = "migrated"
+_BATCH = 1000
+
+
+def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json:
+    """Bring the target up to date and check it. The source is only read.
+
+    It can be repeated, and in either direction. A user who has changed on both sides is refused.
+    """
+    with target.claim(user_id, "import", wait=True):
+        ledger = source.read(user_id)
+        last_seq = source.last_seq(user_id)
+        wanted = ledger is not None and _is_newer(ledger, target.read(user_id))
+        revised = _revised_messages(user_id, source, target, last_seq)
+        target.replace_messages(user_id, revised)
+        missing, copied = _numbered(source, user_id, target.last_seq(user_id), last_seq), 0
+        while batch := list(islice(missing, _BATCH)):
+            copied += len(target.append_messages(user_id, batch))
+        if ledger and wanted:
+            with target.transaction(Ledger(user_id, "", "")) as copy:
+                if copy.layout:
+                    _is_newer(ledger, copy)  # again, now under the lock
+                for name in Ledger.__slots__:
+                    setattr(copy, name, getattr(ledger, name))
+                copy.progress = {**ledger.progress, _MARK: _state(ledger)}
+        if revised or wanted:  # what was erased at the source must not linger here
+            cache = target.cache(user_id)
+            for name in cache.names():
+                cache.delete(name)
+
+    arrived = target.read(user_id)
+    if (
+        target.last_seq(user_id) < last_seq
+        or _revised_messages(user_id, source, target, last_seq)
+        or (ledger and wanted and not (arrived and _state(arrived) == _state(ledger)))
+    ):
+        raise TransferError(f"The copy of {user_id} differs from the source. Run migrate again.")
+    return {
+        "user_id": user_id,
+        "memories": len(ledger.memories) if ledger else 0,
+        "archived": len(ledger.archive) if ledger else 0,
+        "messages": last_seq,
+        "changed": bool(wanted or copied or revised),
+    }
+
+
+def _state(ledger: Ledger) -> str:
+    # Cards come back from a file grouped by category, so the order of memories cannot count.
+    memories = dict(sorted(ledger.memories.items()))
+    progress = {name: value for name, value in ledger.progress.items() if name != _MARK}
+    unreadable = [(record.id, record.raw) for record in ledger.unreadable]
+    return digest(
+        asdict(replace(ledger, memories=memories, progress=progress, unreadable=[])), unreadable
+    )
+
+
+def _diverged(user_id: str) -> TransferError:
+    return TransferError(
+        f"The target has data of its own for {user_id}, which is left as it is. "
+        "To combine the two, use export and import."
+    )
+
+
+def _is_newer(ours: Ledger, theirs: Ledger | None) -> bool:
+    """A copy is marked with the state that it was made from, which shows who has changed since."""
+    if theirs is None:
+        return True
+    our_state, their_state = _state(ours), _state(theirs)
+    if our_state in (their_state, theirs.progress.get(_MARK)):
+        return False
+    if their_state in (theirs.progress.get(_MARK), ours.progress.get(_MARK)):
+        return True
+    raise _diverged(ours.user_id)
+
+
+def _numbered(store: MemoryStore, user_id: str, after: int, last_seq: int) -> Iterator[Message]:
+    """With a blank for each number that a hand edit removed, so that the others keep theirs."""
+    for message in store.messages(user_id, after):
+        if message.seq > last_seq:
+            return
+        for seq in range(after + 1, message.seq):
+            yield Message("", "", "", "", "", seq=seq, erased=digest(seq))
+        yield message
+        after = message.seq
+
+
+def _revised_messages(
+    user_id: str, source: MemoryStore, target: MemoryStore, last_seq: int
+) -> list[Message]:
+    """Those that both sides have, and that the source has since archived, restored or erased."""
+    sides = (_numbered(store, user_id, 0, last_seq) for store in (source, target))
+    revised = []
+    for ours, theirs in zip(*sides, strict=False):
+        if ours.origin != theirs.origin and digest(ours.seq) not in (ours.erased, theirs.erased):
+            raise _diverged(user_id)
+        if ours != theirs and not theirs.erased:
+            revised.append(ours)
+    return revised
