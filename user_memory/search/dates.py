@@ -32,9 +32,7 @@ _DATE = re.compile(
     )\b""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-_LEADS_TO_A_MONTH = re.compile(
-    r"\b(in|of|during|since|last|early|mid|late|before|after)[ -]$", re.I
-)
+_LEADS_TO_A_DATE = re.compile(r"\b(in|of|during|since|last|early|mid|late|before|after)[ -]$", re.I)
 _MOST_DATES = 8
 
 Span = tuple[int, int]  # the first and the last day, as ordinals
@@ -48,6 +46,7 @@ def named_days(query: str, years: range, today: date) -> tuple[list[Span], str]:
     spans: list[Span] = []
 
     def take(found: re.Match[str]) -> str:
+        announced = _LEADS_TO_A_DATE.search(query[: found.start()])
         if found["recent"]:
             earliest, latest = _RECENT[found["recent"].lower()]
             spans.append((today.toordinal() - earliest, today.toordinal() - latest))
@@ -57,10 +56,12 @@ def named_days(query: str, years: range, today: date) -> tuple[list[Span], str]:
             spans.append(_span(year, month, day[0] if day else None))
         elif found["year_alone"]:
             season = _SEASONS.get((found["season"] or "").lower())
+            if not (season or announced):
+                return found[0]  # any number
             spans.append(_span(int(found["year_alone"]), season or 1, months=3 if season else 12))
         else:
             number = found["day"] or found["day_after"]
-            if not (number or found["year"] or _LEADS_TO_A_MONTH.search(query[: found.start()])):
+            if not (number or found["year"] or announced):
                 return found[0]  # "may", or a person called April
             month = [name[:3] for name in _MONTHS.split()].index(found["month"][:3].lower()) + 1
             for year in [int(found["year"])] if found["year"] else years:

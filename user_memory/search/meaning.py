@@ -30,7 +30,8 @@ from user_memory.storage.base import MemoryStore
 Kind = Literal["memories", "messages"]
 
 _LAST_ERASE = "last-erase"
-_BATCH = 32
+_BATCH = 64
+_HURRIED_BATCH = 16
 _SAVE_EVERY = 512
 
 
@@ -149,8 +150,9 @@ class Meaning:
         last_erase = self._cache.get(_LAST_ERASE)
         todo = np.sort(missing[np.unique(texts.keys[missing], return_index=True)[1]])[::-1]
         made: dict[int, Floats] = {}
-        for start in range(0, len(todo), _BATCH):
-            batch = todo[start : start + _BATCH]
+        size = _BATCH if math.isinf(seconds) else _HURRIED_BATCH
+        for start in range(0, len(todo), size):
+            batch = todo[start : start + size]
             read = zip(texts.keys[batch], texts.read(batch), strict=True)
             if present := {key: text for key, text in read if text}:
                 made |= zip(present, unit(embedder.embed(list(present.values()))), strict=True)

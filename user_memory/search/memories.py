@@ -53,6 +53,7 @@ class _Corpus:
         self._analyses: dict[Document, _Analysis] = dict(zip(documents, rows, strict=True))
         self.vocabularies = [Vocabulary.of(sorted(self._numbers))]
         self._folded = [row.folded for row in rows]
+        self._all_folded = "\n".join(self._folded)
         sizes = np.array([len(row.terms) // 4 for row in rows])
         self.lengths = sizes.astype(np.float32)
         self._terms = np.frombuffer(b"".join([row.terms for row in rows]), np.int32)
@@ -77,9 +78,9 @@ class _Corpus:
 
     def holding(self, needle: str) -> tuple[list[int], list[int]]:
         """The documents that have this folded text, and those where it is not part of a word."""
-        inside = [row for row, text in enumerate(self._folded) if needle in text]
-        if not inside:
+        if needle not in self._all_folded:
             return [], []
+        inside = [row for row, text in enumerate(self._folded) if needle in text]
         start = r"(?<![a-z0-9])" if needle[0].isascii() and needle[0].isalnum() else ""
         end = r"(?![a-z0-9+#])" if needle[-1].isascii() and needle[-1].isalnum() else ""
         alone = re.compile(start + re.escape(needle) + end).search

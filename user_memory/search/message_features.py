@@ -32,6 +32,7 @@ class Question(NamedTuple):
     as_said: str  # with "I" for the speaker, as that speaker would have put it
     speakers: list[int]  # in the order named
     days: list[dates.Span]
+    date_terms: set[str]
 
 
 class Signals(NamedTuple):
@@ -67,8 +68,9 @@ def read_question(text: str, index: MessageIndex) -> Question:
     as_said = re.sub(r"(\w+)(['’]s\b)?", as_speaker, undated)
     query = Query.parse(as_said)
     if not query.terms:  # only a name or a date, which then are the words to look for
-        query, as_said = Query.parse(text), text
-    return Question(text, query, as_said, list(dict.fromkeys(named)), days)
+        query, as_said = Query.parse(text)._replace(kind=query.kind), text
+    date_terms = set(words.terms(text)).difference(words.terms(undated))
+    return Question(text, query, as_said, list(dict.fromkeys(named)), days, date_terms)
 
 
 def signals(
@@ -82,7 +84,10 @@ def signals(
     coverage = words.coverage(matches, index.lengths)
     evidence = query.evidence(coverage, closeness)
     off = dates.days_off(index.columns["day"], question.days)
-    if question.days and query.kind is Kind.PERSONAL:  # "What did I say on 3 May?"
+    # A message may give the date instead of being said on it. People leave out the year.
+    if written := [term for term in question.date_terms if not re.fullmatch(r"\d{4}", term)]:
+        off[np.all([index.counts(term) > 0 for term in written], axis=0)] = 0
+    if any(last - first <= 31 for first, last in question.days):  # "What happened on 3 May?"
         evidence = np.maximum(evidence, np.float32(0.25) * (off == 0))
     has_vector = np.zeros(len(coverage), bool) if closeness is None else ~np.isnan(closeness)
 
@@ -131,7 +136,7 @@ class _Sessions:
 
 
 def _has(index: MessageIndex, trait: Trait) -> NDArray[np.bool]:
-    found: NDArray[np.bool] = index.columns["traits"] & trait.value > 0
+    found: NDArray[np.bool] = index.columns["traits"] & (1 << trait) > 0
     return found
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from itertools import chain, count, takewhile
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from user_memory.search.words import Floats, Vocabulary
 from user_memory.storage.base import Cache, MemoryStore
 
 _PREFIX = "words."
-_FORMAT = 2  # raise it when terms, traits or pieces change
+_FORMAT = 3  # raise it when terms, traits or pieces change
 
 # A segment is built in memory, so these bound the memory that a build needs.
 _MOST_MESSAGES = 20_000
@@ -53,7 +53,7 @@ def _name(after: int) -> str:
     return f"{_PREFIX}{_FORMAT}.{after}"
 
 
-class _Segment:
+class Segment:
     """The visible messages with `after < seq <= last`, and the postings of their terms."""
 
     def __init__(self, arrays: Arrays, facts: Json) -> None:
@@ -70,7 +70,7 @@ class _Segment:
         return self.arrays["rows"][start:end], self.arrays["counts"][start:end]
 
 
-def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segment:
+def _build_segment(messages: Iterator[Message], after: int, end: int) -> Segment:
     """Take messages until the segment is full."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     speakers: dict[str, int] = defaultdict(count().__next__)
@@ -78,8 +78,11 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segmen
     last, full = end, False
     for message in messages:
         if message.visible:
-            spoken = words.split(words.fold(message.content))
-            found = Counter(chain.from_iterable(map(words.terms_of_word, spoken)))
+            spoken = Counter(words.split(words.fold(message.content)))
+            found: dict[str, int] = {}
+            for word, times in spoken.items():
+                for term in words.terms_of_word(word):
+                    found[term] = found.get(term, 0) + times
             terms.extend(map(numbers.__getitem__, found))
             counts.extend(found.values())
             sizes.append(len(found))
@@ -91,8 +94,8 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segmen
                     moment.toordinal(),
                     key_of(message.session_id),
                     speakers[message.name or ""],
-                    found.total(),
-                    traits_of(message, spoken),
+                    sum(found.values()),
+                    traits_of(message, spoken.keys()),
                     vector_key(message),
                     len(pieces_of(message)),
                 )
@@ -111,13 +114,13 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> _Segmen
         "counts": np.frombuffer(counts, np.int32).clip(max=255).astype(np.uint8)[order],
     }
     facts = {"after": after, "last": last, "full": full, "speakers": list(speakers)}
-    return _Segment(arrays, facts)
+    return Segment(arrays, facts)
 
 
 class MessageIndex:
     """Every visible message, a session's messages side by side in the order they were said."""
 
-    def __init__(self, segments: list[_Segment]) -> None:
+    def __init__(self, segments: list[Segment]) -> None:
         self._segments = segments
         self.vocabularies = [segment.vocabulary for segment in segments]
         self.speakers = sorted({name for s in segments for name in s.facts["speakers"]})
@@ -147,21 +150,21 @@ class MessageIndex:
         return found
 
 
-def delete_index(cache: Cache, keep: Sequence[_Segment] = ()) -> None:
+def delete_index(cache: Cache, keep: Sequence[Segment] = ()) -> None:
     kept = {segment.name for segment in keep}
     for name in cache.names():
         if name.startswith(_PREFIX) and name not in kept:
             cache.delete(name)
 
 
-def open_index(
+def updated_segments(
     store: MemoryStore, user_id: str, stamp: Stamp, progress: Progress | None = None
-) -> MessageIndex:
+) -> list[Segment]:
     """The index of the history as it was at `stamp`, brought up to date if it is far behind."""
     cache, (end, fingerprint) = store.cache(user_id), stamp
     segments, written = _stored_segments(store, user_id, stamp), False
 
-    def build(after: int) -> Iterator[_Segment]:
+    def build(after: int) -> Iterator[Segment]:
         messages = takewhile(lambda message: message.seq <= end, store.messages(user_id, after))
         while after < end:
             yield (segment := _build_segment(messages, after, end))
@@ -188,10 +191,10 @@ def open_index(
             delete_index(
                 cache, keep=() if overtaken else [s for s in segments if "stamp" in s.facts]
             )
-    return MessageIndex(segments)
+    return segments
 
 
-def _absorb(segments: list[_Segment], last: _Segment) -> _Segment | None:
+def _absorb(segments: list[Segment], last: Segment) -> Segment | None:
     """Take away the segments that are better rebuilt with `last`, and give the earliest.
 
     Each that stays is full or twice the size of all that follows, which keeps them few.
@@ -205,12 +208,12 @@ def _absorb(segments: list[_Segment], last: _Segment) -> _Segment | None:
     return earliest
 
 
-def _stored_segments(store: MemoryStore, user_id: str, now: Stamp) -> list[_Segment]:
+def _stored_segments(store: MemoryStore, user_id: str, now: Stamp) -> list[Segment]:
     """The run of segments from the first message on that still match the history."""
     cache, segments = store.cache(user_id), []
     after, parent = 0, None
     while (content := unpack(cache.get(_name(after)))) and content[1]["parent"] == parent:
-        segments.append(_Segment(*content))
+        segments.append(Segment(*content))
         after, parent = content[1]["last"], content[1]["stamp"]
     # A fingerprint may read the whole history. One that holds vouches for the parents too.
     fingerprints = dict([now])

@@ -1,33 +1,36 @@
 """What the index records about a message besides its terms."""
 
 import re
-from enum import IntFlag, auto
+from collections.abc import Set
+from enum import IntEnum
 
 from user_memory.records import Message
 from user_memory.search.language import TIME_WORDS
-from user_memory.search.pieces import key_of, packed, sentences
+from user_memory.search.pieces import cut, key_of
 
 _PIECE = 600
 _MOST_PIECES = 4
 # A title or a capitalised word, but not one that greets or thanks the listener.
-_NAME = re.compile(r'["“]|[a-z] (?<!Hey )(?<!Hi )(?<!Thanks )[A-Z][a-z]')
+_NAME = re.compile(r'["“]| [A-Z][a-z](?<=[a-z]...)(?<!Hey...)(?<!Hi...)(?<!Thanks...)')
 
 
-class Trait(IntFlag):
-    BY_USER = auto()
-    BY_ASSISTANT = auto()
-    ASKS = auto()
-    ENDS_ASKING = auto()
-    ABOUT_SELF = auto()
-    ABOUT_LISTENER = auto()
-    TELLS_TIME = auto()
-    NAMES_SOMETHING = auto()
+class Trait(IntEnum):
+    """A bit's place in the number that `traits_of` gives."""
+
+    BY_USER = 0
+    BY_ASSISTANT = 1
+    ASKS = 2
+    ENDS_ASKING = 3
+    ABOUT_SELF = 4
+    ABOUT_LISTENER = 5
+    TELLS_TIME = 6
+    NAMES_SOMETHING = 7
 
 
 def pieces_of(message: Message) -> list[str]:
     """What is embedded. The rest of a long message is found by its words."""
-    text = message.content[: _PIECE * _MOST_PIECES].strip() or "..."
-    return [text] if len(text) <= _PIECE else packed(sentences(text, _PIECE), _PIECE)[:_MOST_PIECES]
+    text = message.content[: _PIECE * _MOST_PIECES].replace("\n", " ")
+    return cut(text, _PIECE)[:_MOST_PIECES] or ["..."]
 
 
 def vector_key(message: Message) -> int:
@@ -35,8 +38,8 @@ def vector_key(message: Message) -> int:
     return key_of(message.content)
 
 
-def traits_of(message: Message, spoken: list[str]) -> int:
-    used, start = set(spoken), message.content[:_PIECE]
+def traits_of(message: Message, used: Set[str]) -> int:
+    start = message.content[:_PIECE]
     holds = {
         Trait.BY_USER: message.role == "user",
         Trait.BY_ASSISTANT: message.role == "assistant",
@@ -47,4 +50,4 @@ def traits_of(message: Message, spoken: list[str]) -> int:
         Trait.TELLS_TIME: not used.isdisjoint(TIME_WORDS),
         Trait.NAMES_SOMETHING: bool(_NAME.search(start)),
     }
-    return sum(trait.value for trait, true in holds.items() if true)
+    return sum(true << trait for trait, true in holds.items())

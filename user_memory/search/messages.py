@@ -11,7 +11,7 @@ from user_memory.records import Message
 from user_memory.search import message_ranker
 from user_memory.search.meaning import Meaning, Texts
 from user_memory.search.message_features import Signals, read_question, signals
-from user_memory.search.message_index import MessageIndex, Stamp, delete_index, open_index
+from user_memory.search.message_index import MessageIndex, Stamp, delete_index, updated_segments
 from user_memory.search.message_traits import pieces_of, vector_key
 from user_memory.search.pieces import key_of
 from user_memory.search.progress import Progress
@@ -64,7 +64,9 @@ class MessageSearch:
     def build(self, progress: Progress | None = None, *, vectors: bool = True) -> None:
         """Bring the word index up to date, and then the vectors."""
         self._opened = None
-        if (opened := self._open(progress)) and vectors:
+        if stamp := self._stamp():
+            updated_segments(self._store, self._user_id, stamp, progress)
+        if vectors and (opened := self._open()):
             self._meaning.build(opened[1], progress)
 
     def forget(self) -> None:
@@ -75,14 +77,17 @@ class MessageSearch:
             "messages", lambda: opened[1].keys if (opened := self._open()) else np.empty(0, int)
         )
 
-    def _open(self, progress: Progress | None = None) -> tuple[MessageIndex, Texts] | None:
+    def _stamp(self) -> Stamp | None:
+        end = self._store.last_seq(self._user_id)
+        return (end, self._store.history_fingerprint(self._user_id, end)) if end else None
+
+    def _open(self) -> tuple[MessageIndex, Texts] | None:
         store, user_id, opened = self._store, self._user_id, self._opened
-        if not (end := store.last_seq(user_id)):
+        if not (stamp := self._stamp()):
             return None
-        state = end, store.history_fingerprint(user_id, end)
-        if not opened or opened[0] != state:
-            index = open_index(store, user_id, state, progress)
-            self._opened = opened = state, index, self._texts(index)
+        if not opened or opened[0] != stamp:
+            index = MessageIndex(updated_segments(store, user_id, stamp))
+            self._opened = opened = stamp, index, self._texts(index)
         return opened[1:] if len(opened[1].lengths) else None
 
     def _texts(self, index: MessageIndex) -> Texts:

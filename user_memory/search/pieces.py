@@ -3,15 +3,18 @@
 import hashlib
 import re
 
-_SENTENCE_END = re.compile(
-    r"(?<=[^\W\d_]{3}[.!?])\s+|(?<=[\d)\"”][.!?])\s+|(?<=[;。！？；])\s*|\s*\n\s*"
-)
+# Not after an initial or a title such as "Dr.".
+_SENTENCE_END = re.compile(r"[.!?](?<!\b\w\.)(?<!\b[A-Z][a-z]\.)(?<!Mrs\.)(?=\s)|[;。！？；]")
+
+
+def cut(text: str, longest: int) -> list[str]:
+    """Each line in parts of at most `longest` characters, cut at spaces where there are any."""
+    return re.findall(rf"\S(?:.{{0,{longest - 2}}}\S)?(?!\S)|\S{{1,{longest}}}", text)
 
 
 def sentences(text: str, longest: int) -> list[str]:
-    """Sentences, lines and a card's fields, each cut at spaces to at most `longest` characters."""
-    fitting = re.compile(rf"\S.{{0,{longest - 1}}}(?!\S)|\S{{1,{longest}}}")
-    return [part for sentence in _SENTENCE_END.split(text) for part in fitting.findall(sentence)]
+    """Sentences, lines and a card's fields, cut to at most `longest` characters."""
+    return cut(_SENTENCE_END.sub("\\g<0>\n", text), longest)
 
 
 def packed(parts: list[str], longest: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from enum import Enum
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +21,22 @@ _LITERAL = re.compile(r"(?<!\S)(?=\S{0,80}[0-9@_])[!-~]{1,80}|(?<=[\w,] )[A-ZÀ-
 
 
 class Kind(Enum):
-    """The value is how sharply a partial match of the words is discounted."""
+    PERSONAL = auto()  # about somebody, or asking for advice: a loose match may matter
+    KEYWORDS = auto()
+    GENERAL = auto()  # a question about the world, which memories seldom answer
 
-    PERSONAL = 0.5  # about somebody, or asking for advice: a loose match may matter
-    KEYWORDS = 1.0
-    GENERAL = 2.5  # a question about the world, which memories seldom answer
+
+class _Standard(NamedTuple):
+    least_closeness: float  # meaning alone reaches the threshold here
+    word_strictness: float  # how sharply a partial match of the words is discounted
+    word_weight: float  # beside meaning
+
+
+_STANDARDS = {
+    Kind.PERSONAL: _Standard(0.18, 0.5, 0.3),
+    Kind.KEYWORDS: _Standard(0.2, 1.0, 0.5),
+    Kind.GENERAL: _Standard(0.36, 2.5, 0.4),
+}
 
 
 class Query(NamedTuple):
@@ -55,13 +66,15 @@ class Query(NamedTuple):
 
     def evidence(self, coverage: Floats, closeness: Floats | None) -> Floats:
         """From 0 to 1, given each text's share of the query's words and its similarity."""
-        by_words: Floats = 0.8 * coverage**self.kind.value
+        standard = _STANDARDS[self.kind]
+        by_words: Floats = 0.8 * coverage**standard.word_strictness
         if closeness is None:
             return by_words
-        doubt = 1 - np.nan_to_num(closeness).clip(0, 1)
-        if self.kind is Kind.GENERAL:
-            doubt = np.minimum(doubt * 1.25, 1)
-        both = 1 - doubt * (1 - 0.15 * coverage ** max(self.kind.value, 1) - 0.35 * coverage**3)
+        scale = (1 - THRESHOLD) / (1 - standard.least_closeness)
+        doubt = ((1 - np.nan_to_num(closeness)) * scale).clip(0, 1)
+        # The vectors have already seen a stray shared word. Nearly all of them say more.
+        worded = 0.3 * coverage ** max(standard.word_strictness, 1) + 0.7 * coverage**3
+        both = 1 - doubt * (1 - standard.word_weight * worded)
         # What words alone would find is still a hit, though a weak one.
         result: Floats = np.maximum(both, np.minimum(by_words, THRESHOLD + 0.1 * coverage))
         return result

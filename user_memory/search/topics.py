@@ -12,10 +12,10 @@ import numpy as np
 from user_memory.search.blobs import unpack
 from user_memory.search.words import Floats
 
-_UNRELATED = 0.25  # up to this cosine with a topic's questions, the query is left alone
+_UNRELATED = 0.2  # up to this cosine with a topic's questions, the query is left alone
 _STRONGEST = 0.35
-_PULL = 2.0
-_TEMPERATURE = 0.07
+_PULL = 2.5
+_TEMPERATURE = 0.05
 
 
 @cache

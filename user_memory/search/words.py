@@ -23,13 +23,11 @@ Floats = NDArray[np.float32]
 _HAN = "\u3005\u3400-\u9fff\uf900-\ufaff"
 # Kana, Thai and Hangul too: their words come without spaces, or with particles attached.
 _UNSPACED = f"{_HAN}\u3041-\u30fa\u30fc\u0e01-\u0e4e\uac00-\ud7a3"
+_INDIC = "\u0900-\u0963\u0980-\u0dff"  # `\w` leaves out their vowel signs
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:\+\+|#)?")
-# `\w` leaves out the vowel signs of Indic scripts.
-_WORD = re.compile(
-    rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0980-\u0dff])+(?:\+\+|#)?"
-)
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-_ONE_SCRIPT = re.compile(f"([{_HAN}]+)|([^{_HAN}]+)")
+# These are compiled when first used: their ranges make that slow, and ASCII needs none of them.
+_WORD = rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_INDIC}])+(?:\+\+|#)?"
+_ONE_SCRIPT = f"([{_HAN}]+)|([^{_HAN}]+)"
 _DENIAL = re.compile(r"\b[a-z]{2,6}n['’]t\b")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
@@ -54,23 +52,27 @@ def fold(text: str) -> str:
 def split(folded: str) -> list[str]:
     if "n't" in folded or "n’t" in folded:
         folded = _DENIAL.sub("not", folded)  # or "won't" would be a form of "win"
-    return (_ASCII_WORD if folded.isascii() else _WORD).findall(folded)
+    return _ASCII_WORD.findall(folded) if folded.isascii() else re.findall(_WORD, folded)
+
+
+def terms_of_word(word: str) -> tuple[str, ...]:
+    if not word.isascii() and re.match(f"[{_UNSPACED}]", word):
+        return _character_terms(word)
+    return _stemmed(word[:_LONGEST_TERM])
 
 
 @lru_cache(maxsize=1 << 16)
-def terms_of_word(word: str) -> tuple[str, ...]:
+def _stemmed(word: str) -> tuple[str, ...]:
     if word in ENGLISH_GRAMMAR:
         return ()
-    if _IS_UNSPACED(word):
-        return _character_terms(word)
     with _stemmer_lock:
-        return (_stemmer.stemWord(IRREGULAR_FORMS.get(word, word)[:_LONGEST_TERM]),)
+        return (_stemmer.stemWord(IRREGULAR_FORMS.get(word, word)),)
 
 
 def _character_terms(run: str) -> tuple[str, ...]:
     """Pairs of characters, and single Han characters, which can be words by themselves."""
     found: list[str] = []
-    for han, other in _ONE_SCRIPT.findall(re.sub(UNSPACED_GRAMMAR, " ", run)):
+    for han, other in re.findall(_ONE_SCRIPT, re.sub(UNSPACED_GRAMMAR, " ", run)):
         for part in (han or other).split():
             found += [part[start : start + 2] for start in range(len(part) - 1)]
         found += han

@@ -1,0 +1,189 @@
+"""Getting the local model, doing without it, and embedding through an endpoint."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from user_memory.errors import ProviderError
+from user_memory.records import digest
+from user_memory.search import model_files
+from user_memory.search.embeddings import DEFAULT_MODEL, LocalEmbedder, fetch_model, model_state
+from user_memory.search.meaning import Meaning
+from user_memory.search.memories import DEFAULT_THRESHOLD, Document, MemorySearch
+from user_memory.storage.in_memory import InMemoryMemoryStore
+
+DOCUMENTS = [Document("Has a cat"), Document("Drinks tea")]
+TWO_SEARCHES = """
+import sys
+from user_memory.search.meaning import Meaning
+from user_memory.search.memories import Document, MemorySearch
+from user_memory.storage.in_memory import InMemoryMemoryStore
+
+for query in ("cat", "pets"):
+    search = MemorySearch(Meaning(InMemoryMemoryStore(), "ann"))
+    print(search.scores(query, [Document("Has a cat")])[0] > 0.2)
+assert "huggingface_hub" not in sys.modules
+"""
+
+
+def scores(query):
+    return MemorySearch(Meaning(InMemoryMemoryStore(), "ann")).scores(query, DOCUMENTS)
+
+
+def search_in_a_process():
+    command = [sys.executable, "-c", TWO_SEARCHES]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    return done.stdout.split(), done.stderr.splitlines()
+
+
+@pytest.fixture
+def server():
+    """Answers with `server.answer(path, body)`: a status and bytes."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            served.requests.append(self.path)
+            status, data = served.answer(self.path, body)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data)))
+            self.send_header("ETag", digest(self.path))
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(data)
+
+        do_GET = do_HEAD = do_POST = respond
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
+        served.requests, served.url = [], f"http://127.0.0.1:{served.server_port}"
+        threading.Thread(target=served.serve_forever, args=(0.01,)).start()
+        yield served
+        served.shutdown()
+
+
+@pytest.fixture
+def hub(server, tmp_path, monkeypatch):
+    """A hub that serves the real model's files under another name, and an empty cache."""
+    assert LocalEmbedder(DEFAULT_MODEL).ready()
+    real = model_files.find(DEFAULT_MODEL) or model_files.download(
+        DEFAULT_MODEL, silence=20, longest=120
+    )
+    server.answer = lambda path, _: (200, real[path.endswith(".onnx")].read_bytes())
+    for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("EMBEDDING_MODEL", f"tests/m{digest(tmp_path)}")
+    return server
+
+
+def test_the_model_is_downloaded_once_with_a_notice(hub):
+    found, warnings = search_in_a_process()
+    assert found == ["True", "True"]
+    assert [line.split()[0] for line in warnings] == ["Downloading"]
+    hub.requests.clear()
+    assert search_in_a_process() == (["True", "True"], [])
+    assert hub.requests == []
+
+
+def test_without_the_model_search_uses_words_and_warns_once(hub):
+    hub.answer = lambda *_: (403, b"")
+    found, warnings = search_in_a_process()
+    assert found == ["True", "False"]
+    assert len(warnings) == 1
+    assert "words only" in warnings[0]
+    with pytest.raises(ProviderError, match="could not be downloaded"):
+        fetch_model()
+
+
+def test_a_hanging_download_is_given_up(hub, monkeypatch):
+    released = threading.Event()
+    hub.answer = lambda *_: released.wait() and (503, b"")
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "100000")
+    try:
+        with pytest.raises(ProviderError):
+            model_files.download("tests/hanging", silence=1, longest=1000)
+    finally:
+        released.set()
+
+
+def test_state_and_consolidation_use_no_network(hub, caplog):
+    usable, line = model_state()
+    assert not usable
+    assert "doctor --repair" in line
+    assert Meaning(InMemoryMemoryStore(), "ann").embed(["tea"]) is None
+    MemorySearch(Meaning(InMemoryMemoryStore(), "ann")).forget([])
+    assert (hub.requests, caplog.text) == ([], "")
+
+
+def test_a_damaged_model_is_reported_and_fetched_again(hub, caplog):
+    fetch_model()
+    graph = model_files.find(os.environ["EMBEDDING_MODEL"]).graph
+    graph.write_bytes(graph.read_bytes()[:1000])
+    assert scores("cat")[0] >= DEFAULT_THRESHOLD > scores("pets")[0]
+    assert caplog.text.count("is damaged") == 1
+    fetch_model()
+    assert model_state()[0]
+    assert scores("pets")[0] >= DEFAULT_THRESHOLD
+
+
+def test_a_folder_can_hold_the_model(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("EMBEDDING_MODEL", str(tmp_path))
+    assert not model_state()[0]
+    for name in ("tokenizer.json", "model.onnx"):
+        (tmp_path / name).write_bytes(hub.answer(name, b"")[1])
+    assert scores("pets")[0] >= DEFAULT_THRESHOLD
+
+
+def test_no_model_by_choice_gives_no_warning(monkeypatch, caplog):
+    monkeypatch.setenv("EMBEDDING_MODEL", "none")
+    assert scores("cat")[0] >= DEFAULT_THRESHOLD
+    assert model_state()[0]
+    assert caplog.text == ""
+
+
+@pytest.fixture
+def endpoint(server, monkeypatch):
+    monkeypatch.setenv("EMBEDDING_MODEL", "openai:small")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    return server
+
+
+def test_an_endpoint_whose_cosines_are_all_high_gives_no_false_hits(endpoint):
+    axes = {"Has a cat": 1, "pets": 1}
+
+    def answer(_, body):
+        rows = []
+        for index, text in enumerate(json.loads(body)["input"]):
+            vector = [2.0] + [0.0] * 20
+            vector[axes.setdefault(text, len(axes))] = 1.0
+            rows.append({"index": index, "embedding": vector})
+        return 200, json.dumps({"data": rows[::-1]}).encode()
+
+    endpoint.answer = answer
+    cat, tea = scores("pets")
+    assert cat > DEFAULT_THRESHOLD > tea
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (401, b"{}"),
+        (200, b"<html>"),
+        (200, b'{"data": []}'),
+        (200, b'{"data": [{"embedding": 1}]}'),
+    ],
+)
+def test_a_failing_endpoint_is_an_error(endpoint, reply):
+    endpoint.answer = lambda *_: reply
+    with pytest.raises(ProviderError):
+        scores("pets")
