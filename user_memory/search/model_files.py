@@ -21,10 +21,11 @@ _GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx
 # environment override its timeouts. Its telemetry and its log are kept out this way too.
 _DOWNLOAD = """
 import sys
-from huggingface_hub import hf_hub_download
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
-name, afresh, tokenizer, *graphs = sys.argv[1:]
+name, timeout, afresh, tokenizer, *graphs = sys.argv[1:]
+get_hf_file_metadata(hf_hub_url(name, tokenizer), timeout=float(timeout))  # fails without retries
 hf_hub_download(name, tokenizer, force_download=bool(afresh))
 for graph in graphs:
     try:
@@ -82,7 +83,8 @@ def download(name: str, *, silence: float, longest: float, afresh: bool = False)
         )
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
         raise ModelUnavailableError(f"The model {name} is not downloaded and HF_HUB_OFFLINE is set")
-    command = [sys.executable, "-P", "-c", _DOWNLOAD, name, "1" * afresh, _TOKENIZER, *_GRAPHS]
+    arguments = [name, str(silence / 2), "1" if afresh else "", _TOKENIZER, *_GRAPHS]
+    command = [sys.executable, "-P", "-c", _DOWNLOAD, *arguments]
     nowhere = subprocess.DEVNULL
     environment = os.environ | _DOWNLOAD_ENVIRONMENT
     with subprocess.Popen(
