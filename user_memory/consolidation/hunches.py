@@ -1,8 +1,8 @@
 """Doubts about notes whose structure decides nothing. A hunch only ever leads to review."""
 
 from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.clause import Change, Mood
 from user_memory.consolidation.english.statements import Statement, root
-from user_memory.consolidation.english.syntax import Change, Mood
 from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.notes import Note, other_voice
 from user_memory.consolidation.sameness import difference

@@ -1,11 +1,12 @@
 """Whether a changed number, time or date is an update, or tells two things apart: "order 7731"."""
 
+import re
 from typing import NamedTuple
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.changes import year_of
+from user_memory.consolidation.english.clause import Change, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement
-from user_memory.consolidation.english.syntax import Change, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.sameness import difference
 from user_memory.consolidation.values import common_kind, kind
@@ -14,6 +15,7 @@ from user_memory.consolidation.verdict import Reason, Verdict, update
 MEASURES = frozenset({"number", "ordinal", "time", "date", "weekday", "digits", "code"})
 _OF_ONE = lexicon.LABELS - lexicon.IDENTIFIERS - {"type"}
 _COUNTED = lexicon.UNITS | lexicon.CURRENCIES | lexicon.PERIODS
+_FREQUENCY = re.compile(r"(\d+ (time|day) )?every (day|week|month|year)")
 _BOUNDS = ("under", "over", "after", "before", "within", "when", "if")
 
 
@@ -32,6 +34,8 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
     if old.subject != new.subject or a.verb != b.verb or a.modals != b.modals:
         return None
     changed = b.change >= Change.CHANGED
+    if a.verb != "like" and _changes_frequency(old, new):
+        return _number(sure=True)
     left, right = difference(old.terms, new.terms)
     before, after = old.tokens[left], new.tokens[right]
     if not before and a.verb == "have" and a.object.determiner == "a":
@@ -49,7 +53,7 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
     if sort == "weekday" and a.verb != "be" and a.verb not in lexicon.TIMED:
         return None
     if a.verb == "be" and old.subject:
-        return _number(sure=bool(sort) and _is_property(old, site))
+        return _number(sure=bool(sort) and _is_property(old, site, sort))
     if a.mood is Mood.UNREAL:
         return _number(sure=False)
     dated = sort in ("time", "date", "weekday") or year_of(Phrase("", "", before)) is not None
@@ -60,6 +64,14 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
 
 def _number(*, sure: bool) -> Verdict:
     return update(Reason.NEW_NUMBER if sure else Reason.MAYBE_VALUE, sure=sure)
+
+
+def _changes_frequency(old: Statement, new: Statement) -> bool:
+    """Whether only "every day" and "3 times a week" tell them apart."""
+    if "every" not in old.terms or "every" not in new.terms or old.clause.mood is not Mood.NOW:
+        return False
+    before, after = (_FREQUENCY.subn("", " ".join(s.terms)) for s in (old, new))
+    return before == after and before[1] == 1 and not any(map(str.isdigit, before[0]))
 
 
 def _site(statement: Statement, number: tuple[Token, ...]) -> _Site:
@@ -73,14 +85,22 @@ def _site(statement: Statement, number: tuple[Token, ...]) -> _Site:
     return _Site(statement.clause.object, "", (), indefinite=True)
 
 
-def _is_property(old: Statement, site: _Site) -> bool:
+def _is_property(old: Statement, site: _Site, sort: str) -> bool:
     """ "The X is N" speaks of one X, unless it is the sort of thing one has several of."""
     clause = old.clause
     several = not lexicon.SEVERAL.isdisjoint(old.subject) and old.subject[-1] not in _OF_ONE
+    several = several and not (len(old.subject) > 1 and old.subject[-1] == "goal")
+    # A label may be in any language, so it takes a unit to show that the number is an amount.
+    measured = clause.labelled and sort == "number" and bool(site.following)
+    measured = measured and site.following[0].word.endswith("s") and not site.previous
     stated = site.phrase is clause.object or len(clause.phrases) == 2
     # In "is at 7 on Mondays" the day says which occasion is meant.
     when = site.phrase is not clause.object and kind(clause.object.words) == "time"
-    return clause.explicit and stated and not (several or when or site.phrase.link in _BOUNDS)
+    return (
+        (clause.explicit or measured)
+        and stated
+        and not (several or when or site.phrase.link in _BOUNDS)
+    )
 
 
 def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
@@ -96,11 +116,15 @@ def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
 def _is_labelled(site: _Site, sort: str) -> bool:
     """ "Size 9", "3rd floor"."""
     counted = site.following[0].lemma if sort == "ordinal" and site.following else ""
+    if lexicon.KINDS.get(site.previous) == "phone" and not site.following:
+        return True
     named = site.previous in _OF_ONE or counted in _OF_ONE or counted == "year"
     return named and not site.indefinite
 
 
 def _is_quantity(old: Statement, site: _Site, sort: str) -> bool:
+    if sort == "number" and not site.previous and site.phrase.words[0].word.endswith("k"):
+        return not site.indefinite  # "Runs 5k".
     if sort != "number" or not site.following or site.phrase.link in _BOUNDS:
         return False
     unit = site.following[0]

@@ -12,13 +12,19 @@ from user_memory.consolidation.updates import new_value
 from user_memory.consolidation.verdict import Reason, Verdict, same, strongest
 
 Note = Sequence[Statement]
+# A note of more statements is not worth a review just because one of them changed.
+_PARAGRAPH = 3
 
 
 def compare(older: Note, newer: Note, older_year: int) -> Verdict | None:
     """A note is retired only when each of its statements is ended or repeated."""
     if not older or not newer or other_voice(older[0], newer[0]):
         return None
-    table = [[_relate(old, new, older_year) for new in newer] for old in older]
+    table = []
+    for old in older:
+        table.append([_relate(old, new, older_year) for new in newer])
+        if len(older) > _PARAGRAPH and not any(table[-1]):
+            return None
     fates = [_fate(row) for row in table]
     if not any(fates):
         return None

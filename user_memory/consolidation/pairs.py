@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from user_memory.consolidation.cards import Card, compare_cards, read_card
 from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.clause import Change
 from user_memory.consolidation.english.statements import Statement, read
-from user_memory.consolidation.english.syntax import Change
 from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.hunches import suspect
 from user_memory.consolidation.model import Fact
@@ -142,17 +142,17 @@ def _essential_keys(fact: Fact, reading: Reading) -> Iterator[Hashable]:
     if tag := first_tag(fact):
         yield "tag", tag
     for statement in reading.statements:
-        yield "words", statement.words
         for claim in statement.claims:
             yield "claim", claim.attribute, claim.qualifiers
         for state in states(statement):
             for key in (state, *opposites(state)):
                 yield "state", statement.subject, key
-        template = (
-            t.lemma if t.shape is Shape.WORD else ""
-            for t in statement.tokens[len(statement.subject) :]
-        )
-        yield "template", statement.subject, *template
+    for statement in reading.statements[:2]:
+        yield "words", statement.words
+        yield "gist", frozenset(statement.gist)
+        predicate = statement.tokens[len(statement.subject) :]
+        unnumbered = (token.lemma if token.shape is Shape.WORD else "" for token in predicate)
+        yield "template", statement.subject, *unnumbered
 
 
 def _word_keys(reading: Reading) -> Iterator[Hashable]:

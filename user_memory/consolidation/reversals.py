@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.clause import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement, root
-from user_memory.consolidation.english.syntax import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.values import brand, is_list
 from user_memory.consolidation.verdict import Reason, Verdict, update
@@ -34,11 +34,19 @@ def denial(old: Statement, new: Statement) -> Verdict | None:
         return _obtained(a, b)
     if a.mood is not b.mood or not _same_verb(old, new):
         return None
-    before, after = (tuple(t for t in s.predicate if t not in ("can", "to")) for s in (old, new))
+    before, after = (
+        tuple(t for t in s.predicate if t not in ("can", "to", a.verb, b.verb)) for s in (old, new)
+    )
     if before == after or (a.verb != b.verb and sorted(before) == sorted(after)):
-        return _reversed(sure=a.mood is not Mood.PAST or b.change is Change.CORRECTED)
+        if a.mood is Mood.PAST:
+            return _reversed(sure=b.change >= Change.CORRECTED)
+        return _reversed(
+            sure=not {a.verb, b.verb} < lexicon.USING or a.verb == b.verb or bool(b.change)
+        )
     if a.mood is Mood.PAST:
         return None
+    if b.negated and len(before) == 1 and after == (lexicon.BROADER.get(before[0]),):
+        return _reversed(sure=b.change >= Change.CHANGED)
     if a.negated:
         return _taken_up(a, b) if set(before) < set(after) else None
     return _given_up(a, b) if set(after) < set(before) else None
@@ -61,7 +69,7 @@ def _same_verb(old: Statement, new: Statement) -> bool:
         return False  # One may be able to drive, and not drive.
     if {a.verb, b.verb} == {"be", "have"}:
         return any(token.lemma in lexicon.ROOTS for token in old.tokens + new.tokens)
-    return a.verb == b.verb or {a.verb, b.verb} <= {"do", "go", "practise"}
+    return a.verb == b.verb or {a.verb, b.verb} <= lexicon.USING
 
 
 def _obtained(old: Clause, new: Clause) -> Verdict | None:
@@ -118,8 +126,10 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
     if about_it and not new.subject and b.ending != "leave":
         # "The wedding is in May", then "the wedding was cancelled".
         return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)
-    if old.subject != new.subject and (new.subject or not old.claims or old.people):
+    if old.subject != new.subject and (new.subject or not old.claims or _of_another(old)):
         return None
+    if b.ending == "recover" and set(map(root, b.object.lemmas)) == old.words:
+        return _reversed(sure=a.mood is Mood.NOW)
     if b.ending == "die" and set(b.object.lemmas) <= old.words and a.verb == "have":
         pet = not lexicon.PETS.isdisjoint(a.object.lemmas[-1:]) and a.object.determiner == "a"
         return _reversed(sure=pet and not any(map(is_list, a.phrases)))
@@ -131,6 +141,10 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
     return _reversed(sure=_is_ended_by(old, held, b.ending) and _ends_wholly(old, new, held, gone))
 
 
+def _of_another(statement: Statement) -> bool:
+    return any(claim.qualifiers - lexicon.SELECTORS for claim in statement.claims)
+
+
 def _is_ended_by(old: Statement, held: Phrase, ending: str) -> bool:
     clause = old.clause
     if clause.mood is Mood.PAST or ending == "die":
@@ -139,7 +153,7 @@ def _is_ended_by(old: Statement, held: Phrase, ending: str) -> bool:
         return clause.verb == "be" or clause.verb in lexicon.ENDINGS[ending]
     if clause.verb == "be":
         return held is clause.object and held.link in ("in", "on", "at") and ending != "sell"
-    central = held is clause.object or clause.verb == "owe"
+    central = held is clause.object or (_is_amount(clause.object) and ending == "clear")
     return central and clause.verb in lexicon.ENDINGS[ending]
 
 
@@ -149,7 +163,11 @@ def _ends_wholly(old: Statement, new: Statement, held: Phrase, gone: Phrase) -> 
     limits = [p for p in new.clause.phrases[1:] if ending != "sell" or p.link not in ("to", "for")]
     if any(not old.words.issuperset(map(root, phrase.lemmas)) for phrase in limits):
         return False
-    if gone.determiner == "a" or (_is_amount(held) and ending not in ("quit", "stop")):
+    if gone.determiner == "a" or old.words.isdisjoint(
+        lexicon.ENDINGS_ONLY_OF.get(ending, old.words)
+    ):
+        return False
+    if _is_amount(held) and ending not in ("quit", "stop", "clear"):
         return False
     if ending == "leave" and not (gone.words[-1].name or gone.lemmas[-1] in lexicon.GROUPS):
         return False

@@ -7,9 +7,10 @@ from rapidfuzz.distance import OSA
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.changes import is_time
 from user_memory.consolidation.english.claims import Holds
+from user_memory.consolidation.english.clause import Mood
 from user_memory.consolidation.english.statements import Statement, root
-from user_memory.consolidation.english.syntax import Mood
 from user_memory.consolidation.english.tokens import Shape, Token
+from user_memory.consolidation.gist import same_gist
 from user_memory.consolidation.verdict import Reason, Verdict, same
 
 _LISTING = ("and", ",")
@@ -26,7 +27,7 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
     fuller = _by_claims(old, new)
     if fuller is None:
         fuller = _by_terms(old, new)
-    if fuller is None and _reworded(old, new):
+    if fuller is None and (_reworded(old, new) or same_gist(old, new)):
         fuller = 0
     if fuller is None:
         return None
@@ -136,6 +137,8 @@ def _verbs_agree(old: Statement, new: Statement) -> bool:
         return any(phrase.link == "named" for phrase in having.phrases) or (
             lexicon.JOBS.isdisjoint(new.words)
         )
+    if "have" in (a.verb, b.verb):
+        return False
     if a.verb == b.verb == "be":
         return bool(old.subject) == bool(new.subject)  # "Tom is my boss", "is Tom's boss".
     return old.subject == new.subject or "be" in (a.verb, b.verb)

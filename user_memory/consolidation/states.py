@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.clause import Change, Mood
 from user_memory.consolidation.english.statements import Statement, read
-from user_memory.consolidation.english.syntax import Change, Mood
 from user_memory.consolidation.verdict import Reason, Verdict, strongest, update
 
 State = tuple[str, ...]
@@ -76,6 +76,12 @@ def opposite_state(old: Statement, new: Statement) -> Verdict | None:
     )
 
 
+def _names_somebody(statement: Statement) -> bool:
+    return any(
+        token.name or token.lemma in lexicon.PEOPLE for token in statement.clause.object.words
+    )
+
+
 def _compare(old: Statement, new: Statement, before: State, after: State) -> Verdict | None:
     old_rest, new_rest = _whole(old)[len(before) :], _whole(new)[len(after) :]
     changed = new.clause.change >= Change.CHANGED
@@ -91,6 +97,10 @@ def _compare(old: Statement, new: Statement, before: State, after: State) -> Ver
         event = after[0].startswith("did ")
         open_ended = event or after[0] in ("marry", "date") or after[-1] in ("at", "as", "with")
         whole = not new_rest or with_whom or open_ended
-        sure = (changed or event) and whole and "and" not in old.gaps
+        # One also "lives with" an illness.
+        company = all(
+            _names_somebody(s) for s, state in ((old, before), (new, after)) if state[-1] == "with"
+        )
+        sure = (changed or event) and whole and company and "and" not in old.gaps
         return update(Reason.REVERSED) if sure else doubt
     return doubt if before in _UNSETTLES.get(after, ()) else None

@@ -102,7 +102,7 @@ class Timeline:
             self._applied.append(_decision("supersede", older, newer, verdict))
 
     def _merge_if_safe(self, older: Entry, newer: Entry) -> Entry:
-        """Return the survivor. An earlier merge may have changed the pair, so it is judged again."""
+        """Return the survivor. An earlier merge may have changed the pair: judge it again."""
         verdict = judge(older, newer, first_tag_wins=self._first_tag_wins)
         if not (verdict and verdict.same and verdict.sure) or older.fact.apart & newer.fact.apart:
             return newer

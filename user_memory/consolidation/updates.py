@@ -2,8 +2,8 @@
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.claims import Claim, Holds, is_named
+from user_memory.consolidation.english.clause import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement, root
-from user_memory.consolidation.english.syntax import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.measures import MEASURES, changed_number
 from user_memory.consolidation.sameness import difference
@@ -60,7 +60,7 @@ def _of_claim(claim: Claim, rival: Claim, new: Statement) -> Verdict | None:
     if Holds.MANY in holds:
         return _value(claim.attribute, sure=False) if change >= Change.CHANGED else None
     if change:
-        return _value(claim.attribute, sure=rivals in (Rivalry.CERTAIN, Rivalry.LIKELY))
+        return _value(claim.attribute, sure=rivals is not Rivalry.POSSIBLE)
     if rivals is Rivalry.POSSIBLE and not claim.literal:
         return None
     one = (
@@ -85,7 +85,10 @@ def _by_replacement(old: Statement, new: Statement) -> Verdict | None:
     if not (b.switched or b.replaced.words) or a.mood is not Mood.NOW or not a.object.words:
         return None
     attribute = a.verb == "be" and bool(old.claims) and not old.people and not new.subject
-    if (old.subject != new.subject and not attribute) or (a.verb != b.verb and not b.switched):
+    # "Hosts the blog on A", then "moved the blog from A to B".
+    moved = bool(b.replaced.words and new.subject) and old.words.issuperset(new.subject)
+    alike = (old.subject == new.subject or attribute) and (a.verb == b.verb or b.switched)
+    if not (alike or (moved and old.people == new.people and b.verb == "be")):
         return None
     if set(a.object.lemmas) == set(b.object.lemmas):
         return None
@@ -184,12 +187,15 @@ def _of_object(
     changed = b.change >= Change.CHANGED
     setting = sort in lexicon.SETTINGS
     in_context = len(a.object.words) > len(before) or len(a.phrases) > 1
+    purpose = any(p.link == "for" and before[-1] not in p.tokens for p in a.phrases[1:])
     names = all(token.name for token in before + after)
     position = a.object.words.index(before[0]) if before[0] in a.object.words else 0
     if sort and position and a.object.words[position - 1].lemma in lexicon.LABELS:
         return _value(sure=a.verb != "like")  # "Wears size M".
+    if b.change is Change.REPLACED:
+        return _value(sure=a.verb != "be" or bool(sort) or in_context)
     if a.verb in lexicon.CHOOSING:
-        sure = bool(sort) or (changed and in_context)
+        sure = bool(sort) or (changed and in_context) or (names and purpose)
         doubtful = changed or in_context or names or len(before) == len(after) == 1
     elif a.verb == "be":
         described = bool(sort) and sort not in lexicon.ADJECTIVE_KINDS
@@ -198,9 +204,10 @@ def _of_object(
     elif a.verb in lexicon.MANY_VERBS:
         sure = setting and in_context and (changed or a.verb in ("want", "keep"))
         sure = sure or (b.change is Change.CORRECTED and bool(sort))
+        sure = sure or (changed and purpose and a.verb in lexicon.REPLACING)
         doubtful = changed or setting or (a.verb == "have" and sort in lexicon.BRAND_KINDS)
     else:
         for_one_use = names and (len(a.phrases) > 1 or bool(a.object.link))
-        sure = (setting and a.verb == "use") or (changed and (bool(sort) or for_one_use))
+        sure = (setting and a.verb == "use") or (changed and (bool(sort) or for_one_use or purpose))
         doubtful = changed or (a.verb in ("use", "commute") and (bool(sort) or for_one_use))
     return _value(sure=sure) if sure or doubtful else None

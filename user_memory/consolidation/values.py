@@ -5,12 +5,13 @@ from enum import Enum, auto
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.claims import Claim, is_named, place_name
+from user_memory.consolidation.english.clause import Phrase
 from user_memory.consolidation.english.lexicon import Form
-from user_memory.consolidation.english.syntax import Phrase
 from user_memory.consolidation.english.tokens import Shape, Token
 
 _AGENT = re.compile(r"(er|or|ist|ian|ant|ent|man|woman|eur|ee|cook|coach|model|ess)s?$")
 _ADJECTIVE = re.compile(r"\w\w\w(ing|ful|ous|able|ive|ed)$")
+_EXACT = frozenset({"address", "digits", "time", "date", "weekday", "diet"})
 
 
 class Rivalry(Enum):
@@ -54,7 +55,8 @@ def rivalry(old: Claim, new: Claim) -> Rivalry:
     before, after = set(a.lemmas), set(b.lemmas)
     if before == after:
         return Rivalry.NONE
-    if old.attribute in ("home", "birthplace", "hometown"):
+    located = a.link == b.link == "in" and is_named(a) and is_named(b)
+    if located or old.attribute in ("home", "birthplace", "hometown"):
         return _of_places(a, b)
     if old.attribute == "job" and not lexicon.SIDELINES.isdisjoint(before ^ after):
         return Rivalry.NONE
@@ -62,15 +64,36 @@ def rivalry(old: Claim, new: Claim) -> Rivalry:
         return Rivalry.POSSIBLE if after < before or is_list(b) else Rivalry.LIKELY
     if _is_remark(old, other=b) or _is_remark(new, other=a):
         return Rivalry.NONE
-    if _sort(a) == _sort(b) != "":
-        # A Corolla is a Toyota, and one may work at a firm and for a person.
-        model = old.attribute == "car" and not common_kind(a.words, b.words)
-        person = old.attribute == "employer" and {a.link, b.link} == {"at", "for"}
-        return Rivalry.LIKELY if model or person else Rivalry.CERTAIN
-    if old.attribute in ("job", "major") or (old.literal and new.literal):
-        measured = any(_sort(value).startswith(("amount", "date")) for value in (a, b))
-        return Rivalry.LIKELY if measured else Rivalry.CERTAIN
-    return Rivalry.LIKELY if old.attribute == "employer" else Rivalry.POSSIBLE
+    if old.attribute in ("job", "major"):
+        return Rivalry.CERTAIN
+    sorts = {_sort(a), _sort(b)}
+    if sorts == {"name"}:
+        return _of_names(old, new)
+    if len(sorts) == 1 and sorts != {""}:
+        return Rivalry.CERTAIN
+    if not (old.literal and new.literal):
+        return Rivalry.LIKELY if old.attribute == "employer" else Rivalry.POSSIBLE
+    # "Deadline is Friday", then "deadline is tight": plain words beside a value may be a remark.
+    if "name" in sorts:
+        alike = old.attribute in lexicon.MIXED and sorts.isdisjoint(_EXACT)
+    else:
+        alike = sorts.isdisjoint(_EXACT)
+    amount = any(sort.startswith("amount") for sort in sorts)
+    return Rivalry.CERTAIN if alike and not amount else Rivalry.LIKELY
+
+
+def _of_names(old: Claim, new: Claim) -> Rivalry:
+    a, b = old.value, new.value
+    links = {"" if value.link == "named" else value.link for value in (a, b)}
+    if len(links) == 2 and (links == {"at", "for"} or old.attribute not in lexicon.FRAMED):
+        # One may work at a firm and for a person; a film is Heat and is on Netflix.
+        return Rivalry.LIKELY if links <= {"", "at", "for", "with"} else Rivalry.NONE
+    if len(links) == 2 and not links.isdisjoint({"in", "on", "from", "by"}):
+        return Rivalry.NONE
+    if old.attribute == "car" and not common_kind(a.words, b.words):
+        return Rivalry.LIKELY  # A Corolla is a Toyota.
+    kinds = {kind(value.words) or brand(value.words) for value in (a, b)}
+    return Rivalry.LIKELY if len(kinds - {""}) == 2 and not old.literal else Rivalry.CERTAIN
 
 
 def is_list(phrase: Phrase) -> bool:
@@ -78,17 +101,14 @@ def is_list(phrase: Phrase) -> bool:
 
 
 def _sort(value: Phrase) -> str:
-    words = value.words
-    first = words[0]
-    if first.shape is Shape.NUMBER and not is_named(value):
-        units = (token.lemma for token in words if token.shape is Shape.WORD)
-        return " ".join(["amount", *units])
+    first = value.words[0]
     if is_named(value):
-        place = place_name(value) in lexicon.PLACES and value.link == "in"
-        return "place" if place else f"name {value.link if value.link in ('in', 'from') else ''}"
+        return "name"
+    if first.shape is Shape.NUMBER:
+        return " ".join(["amount", *(t.lemma for t in value.words if t.shape is Shape.WORD)])
     if first.shape in (Shape.ADDRESS, Shape.DIGITS, Shape.CODE, Shape.TIME):
-        return first.shape.name
-    return kind(words)
+        return first.shape.name.lower()
+    return kind(value.words)
 
 
 def _is_remark(claim: Claim, other: Phrase) -> bool:
@@ -99,6 +119,10 @@ def _is_remark(claim: Claim, other: Phrase) -> bool:
         return not (value.words[-1].lemma in lexicon.JOBS or _AGENT.search(value.words[-1].word))
     if kind(value.words) in lexicon.ADJECTIVE_KINDS or _ADJECTIVE.search(first.word):
         return is_named(other) and not is_named(value) and len(value.words) == 1
+    if first.word.endswith("ed") and not first.name and value.words[-1].name:
+        return True  # "Is pronounced Shivawn".
+    if value.determiner == "a" and claim.literal and is_named(other) and not other.determiner:
+        return not value.words[-1].name
     if value.link == "in" and claim.literal and other.link != "in":
         return True
     if first.name or first.shape is not Shape.WORD or kind(value.words):

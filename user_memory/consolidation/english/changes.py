@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 
 from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.clause import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.lexicon import Form
-from user_memory.consolidation.english.syntax import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape, Token, word_token
 
 _YEAR = re.compile(r"(19|20)\d\d")
+_REPLACEABLE = lexicon.ATTRIBUTES | lexicon.SOLE_PEOPLE
 _RECENT = frozenset({"last", "this", "ago", "earlier", "back", "few", "couple", "1st", "now"})
 
 
@@ -16,6 +17,8 @@ def settle(clause: Clause) -> None:
     _unwrap_verb(clause)
     _turn_around(clause)
     _read_birth(clause)
+    _read_introduction(clause)
+    _read_age(clause)
     if clause.mood is Mood.PAST and not clause.negated and not clause.modals:
         _read_event(clause)
     if clause.modals == ["formerly"]:
@@ -24,6 +27,8 @@ def settle(clause: Clause) -> None:
         clause.mood = Mood.UNREAL
     if clause.verb == "drink" and (not clause.phrases or clause.object.link):
         clause.phrases.insert(0, Phrase("", "", (word_token("alcohol"),)))
+    if clause.verb == "avoid" and clause.object.lemmas and not clause.negated:
+        _read_avoidance(clause)
     if clause.verb == "hate":
         clause.verb, clause.negated = "like", not clause.negated
     _read_comparison(clause)
@@ -61,7 +66,7 @@ def _unwrap_verb(clause: Clause) -> None:
     if first.link == "to" and verb.form is Form.BASE:
         verb = verb._replace(lemma=lexicon.GERUNDS[verb.verb], form=Form.ING)
         clause.phrases[0] = first = Phrase("", "", (verb, *first.tokens[1:]))
-    empty = ("use", "have", "be", "get", "go", "receive") + ("eat", "drink") * (
+    empty = ("use", "have", "be", "get", "go", "do", "receive") + ("eat", "drink") * (
         clause.verb != "start"
     )
     if clause.verb != "start" and verb.form is Form.ING and verb.verb in empty and first.tokens[1:]:
@@ -88,6 +93,43 @@ def _read_birth(clause: Clause) -> None:
         value = clause.phrases[1]
         clause.subject.append(word_token("birthday" if is_time(value) else "birthplace"))
         clause.phrases, clause.mood = [replace(value, link="")], Mood.NOW
+
+
+def _read_introduction(clause: Clause) -> None:
+    """Make "has a new landlord, Ms Doyle" "landlord is now Ms Doyle"."""
+    first = clause.object
+    if clause.verb not in ("have", "get") or clause.negated or not first.tokens:
+        return
+    tokens = [
+        *first.tokens,
+        *(t for p in clause.phrases[1:2] if p.link == "named" for t in p.tokens),
+    ]
+    head = next((i for i, token in enumerate(tokens) if token.lemma in _REPLACEABLE), None)
+    if head is None or tokens[0].role != "new":
+        return
+    value = tuple(token for token in tokens[head + 1 :] if not token.role)
+    if value and (value[-1].name or value[-1].shape is not Shape.WORD):
+        clause.subject += tokens[1 : head + 1]
+        clause.verb, clause.mood, clause.phrases = "be", Mood.NOW, [Phrase("", "", value)]
+        clause.note(Change.CHANGED)
+
+
+def _read_age(clause: Clause) -> None:
+    """Make "has a 7-year-old son" "a son is 7 years old"."""
+    words = clause.object.words
+    aged = clause.object.lemmas[1:3] == ("year", "old") and len(words) == 4
+    if aged and clause.verb == "have" and len(clause.phrases) == 1 and not clause.negated:
+        clause.subject = [word_token("a"), *clause.subject, words[3]]
+        clause.verb, clause.phrases = "be", [Phrase("", "", words[:3])]
+
+
+def _read_avoidance(clause: Clause) -> None:
+    first = clause.object.words[0]
+    if first.form is Form.ING:
+        _promote(clause, first)
+    elif clause.object.lemmas[-1] in lexicon.FOODS | lexicon.DRINKS:
+        clause.verb = "eat" if clause.object.lemmas[-1] in lexicon.FOODS else "drink"
+    clause.negated = clause.verb != "avoid"
 
 
 def _read_comparison(clause: Clause) -> None:
@@ -120,9 +162,17 @@ def _read_event(clause: Clause) -> None:
         clause.modals.append("can")
     elif verb == "start" and first.link in ("at", "as"):
         clause.verb = "work"
+    elif verb in ("earn", "get", "obtain", "receive") and not lexicon.QUALIFICATIONS.isdisjoint(
+        first.lemmas
+    ):
+        clause.verb = "have"
+        clause.phrases = [replace(p, link="from") if p.link == "at" else p for p in clause.phrases]
     elif verb == "join" and _names_job(clause.phrases[1:]):
         clause.verb, clause.phrases[0] = "work", replace(first, link="at")
-    elif not (_read_new_state(clause) or _read_new_value(clause) or _read_ending(clause)):
+    elif _read_new_state(clause):
+        clause.asides = [p for p in clause.phrases[1:] if p.link == "on" and is_time(p)]
+        clause.phrases = [p for p in clause.phrases if p not in clause.asides]
+    elif not (_read_new_value(clause) or _read_ending(clause)):
         if verb in lexicon.ACQUIRING or verb in lexicon.CHANGING - {"go", "grow", "set"}:
             clause.note(Change.NEWS)
         return
@@ -190,10 +240,12 @@ def _read_new_value(clause: Clause) -> bool:
         clause.replaced = clause.phrases[source]
     taken = {target, source, 0 if thing else None}
     rest = [phrase for index, phrase in enumerate(clause.phrases) if index not in taken]
+    if thing and thing.lemmas in (("me",), ("him",), ()):
+        clause.subject, thing = [], None  # "The doctor switched me to ..."
     if thing:
         clause.subject += thing.tokens
     if thing or not _is_person(clause.subject) or (clause.subject and is_time(value)):
-        clause.verb, link = "be", ""
+        clause.verb, clause.switched, link = "be", not thing, ""
     elif verb == "move" and _is_abode(value):
         clause.verb, link = "live", "in"
     elif verb == "go" and not (value.words and value.words[0].shape is Shape.NUMBER):
@@ -226,7 +278,7 @@ def _read_ending(clause: Clause) -> bool:
     """ "Sold the bike", "quit coffee", "the cat died"."""
     if clause.verb not in lexicon.ENDINGS:
         return False
-    if clause.verb in ("die", "cancel", "sell") and (not clause.phrases or is_time(clause.object)):
+    if clause.verb in lexicon.SELF_ENDING and (not clause.phrases or is_time(clause.object)):
         clause.phrases.insert(0, Phrase("", "the", tuple(clause.subject)))
         clause.subject = []
     if not clause.object.words or clause.object.link or is_time(clause.object):

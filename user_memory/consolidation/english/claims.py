@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.changes import is_time
-from user_memory.consolidation.english.syntax import Clause, Mood, Phrase
+from user_memory.consolidation.english.clause import Clause, Mood, Phrase
 from user_memory.consolidation.english.tokens import Shape, Token
 
 
@@ -90,10 +90,10 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
     others = [token for token in subject if token is not head]
     modifiers = {token.lemma for token in heads[:-1]}
     selected = not modifiers.isdisjoint(lexicon.SELECTORS)
-    if head.lemma in lexicon.PEOPLE and not selected:
+    if head.lemma in lexicon.PEOPLE:
         if not is_named(value) or value.link not in ("", "named") or value.determiner == "a":
             return None
-        if head.lemma not in lexicon.SOLE_PEOPLE and not modifiers & {"best"}:
+        if head.lemma not in lexicon.SOLE_PEOPLE and not selected:
             return Claim("name", _qualifiers(subject, extras), value, Holds.USUALLY_ONE, True)
     known = head.lemma in _SINGULAR or head.lemma in lexicon.SEVERAL
     if not (known or selected or clause.labelled or (modifiers and not head.name)):
@@ -125,7 +125,7 @@ def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> 
     identifies = head.lemma in lexicon.IDENTIFIERS
     if identifies and not modifiers.isdisjoint(lexicon.SEVERAL | lexicon.PEOPLE):
         return Holds.USUALLY_ONE
-    return Holds.USUALLY_ONE if head.lemma in ("preference", "client", "tool", "app") else Holds.ONE
+    return Holds.USUALLY_ONE if head.lemma in ("preference", "style", "tool", "app") else Holds.ONE
 
 
 def _of_verb(clause: Clause) -> tuple[list[_Found], list[Phrase]]:
@@ -146,6 +146,8 @@ def _frame(clause: Clause, phrase: Phrase, index: int, *, employed: bool) -> _Fo
     if not lemmas:
         return None
     verb = "work" if employed and clause.verb == "be" else clause.verb
+    if verb == "be" and phrase.link == "named" and not clause.subject and not index:
+        return "name", phrase, Holds.USUALLY_ONE
     if verb == "be" and phrase.link == "on" and lemmas[-1] == "diet":
         return _state(clause, phrase)
     if index == 0 and not phrase.link and (state := _state(clause, phrase)):

@@ -37,6 +37,7 @@ _EVERY = word_token("every")
 
 
 def rewrite(tokens: list[Token]) -> list[Token]:
+    tokens = _with_particles_joined(tokens)
     rewritten: list[Token] = []
     position = 0
     while position < len(tokens):
@@ -48,6 +49,19 @@ def rewrite(tokens: list[Token]) -> list[Token]:
             rewritten += _replacement(node, tokens[position:end])
             position = end
     return [_in_context(rewritten, index) for index in range(len(rewritten))]
+
+
+def _with_particles_joined(tokens: list[Token]) -> list[Token]:
+    """Make "gave the piano away" "gave away the piano"."""
+    tokens = list(tokens)
+    for index, token in enumerate(tokens[:-3]):
+        if token.form is Form.PAST and tokens[index + 1].role in ("article", "possessive"):
+            for end in range(index + 3, min(index + 6, len(tokens))):
+                if tokens[end].word in lexicon.PARTICLES:
+                    tokens.insert(index + 1, tokens.pop(end))
+                if tokens[end].role or tokens[index + 1].word in lexicon.PARTICLES:
+                    break
+    return tokens
 
 
 def _longest(node: _Node, tokens: list[Token], position: int) -> tuple[int, _Node | None]:
@@ -88,12 +102,13 @@ def _in_context(tokens: list[Token], index: int) -> Token:
     after = tokens[index + 1] if index + 1 < len(tokens) else None
     if token.word in ("a", "an") and after and after.lemma in lexicon.PERIODS:
         counted = any(
-            earlier.shape is Shape.NUMBER for earlier in tokens[max(index - 3, 0) : index]
+            earlier.shape is Shape.NUMBER for earlier in tokens[max(index - 5, 0) : index]
         )
         return _EVERY if counted and before.role != "preposition" else token
     hour = token.shape is Shape.NUMBER and token.lemma.isdigit() and len(token.lemma) <= 2
     if hour and before.word == "at" and int(token.lemma) < 24 and (after is None or after.role):
         return token._replace(lemma=f"{token.lemma}:00", shape=Shape.TIME)
-    if token.word == "too" and after and not after.role:
+    agent = token.word == "user" and index > 0 and not before.role and not before.verb
+    if agent or (token.word == "too" and after and not after.role):
         return token._replace(role="")
     return token

@@ -1,19 +1,24 @@
 """A note's text as statements that can be compared."""
 
+import re
 from dataclasses import dataclass
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.changes import is_time, settle
 from user_memory.consolidation.english.claims import Claim, claims
+from user_memory.consolidation.english.clause import Clause, Phrase
+from user_memory.consolidation.english.guesses import stem
 from user_memory.consolidation.english.lexicon import Form
 from user_memory.consolidation.english.phrases import rewrite
-from user_memory.consolidation.english.syntax import Clause, Phrase, clauses
+from user_memory.consolidation.english.syntax import clauses
 from user_memory.consolidation.english.tokens import Shape, Token, tokenize, word_token
 
 # Longer notes are not read: only an exact duplicate or the first-tag rule can retire them.
 MAX_CHARACTERS = 1200
 MAX_STATEMENTS = 12
 
+_LOOSE = lexicon.WEAK_PREPOSITIONS | {"for", "with", "when", "while"}
+_AGENT = re.compile(r"(?<=\w\w\w)er$")
 _SILENT = frozenset({"every", "named", "name", "current"})
 
 
@@ -31,6 +36,8 @@ class Statement:
     asides: frozenset[str]
     words: frozenset[str]
     """The terms without the verb and the prepositions."""
+    gist: tuple[str, ...]
+    """The stems of the terms, without the words that a rewording adds or drops."""
     people: frozenset[str]
     """The relatives, pets and so on in its subject."""
 
@@ -68,8 +75,20 @@ def _statement(clause: Clause) -> Statement:
         gaps=tuple(gap for _, gap in terms),
         asides=frozenset(asides),
         words=frozenset(root(token.lemma) for token, _ in terms if not token.role),
+        gist=tuple(filter(None, (_gist(token) for token, _ in terms))),
         people=frozenset(token.lemma for token, _ in subject) & lexicon.PEOPLE,
     )
+
+
+def _gist(token: Token) -> str:
+    lemma = root(token.lemma)
+    if token.role == "preposition":
+        return "" if lemma in _LOOSE else lemma
+    if lemma in lexicon.GENERIC or (token.role == "verb" and lemma in lexicon.EMPTY_VERBS):
+        return ""
+    if token.name or token.shape is not Shape.WORD:
+        return lemma
+    return stem(_AGENT.sub("ing", lemma))
 
 
 def _phrase_terms(phrase: Phrase, verb: str) -> list[tuple[Token, str]]:

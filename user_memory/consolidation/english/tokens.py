@@ -66,7 +66,7 @@ _CONTRACTIONS = [
         (r"\b(he|she|it|that|there)'s\b", r"\1 is"),
         (r"(?<=\ws)'(?= \w)", "'s"),
         (r"\b(dr|mr|mrs|ms|st|prof|approx|no(?=\. ?\d))\.", r"\1 "),
-        (r"\b([a-z])\.([a-z])\.", r"\1\2"),
+        (r"\b([a-z]|ph)\.([a-z])\b\.?(?![\w.+-]*@)", r"\1\2"),
         (r"(?<=\w)/(?=(?:day|week|month|year|hour|hr|yr)\b)", " per "),
     )
 ]
@@ -151,4 +151,6 @@ def _values(match: re.Match[str]) -> list[Token]:
         long = len(number) >= 7 and match[0].isdigit()
         amount = Token(word, number, shape=Shape.DIGITS if long else Shape.NUMBER)
         return [amount, *(word_token(unit.lower()) for unit in units)]
-    return [Token(word, word, shape=Shape.ADDRESS if match["address"] else Shape.CODE)]
+    if match["address"]:
+        return [Token(word, word, shape=Shape.ADDRESS)]
+    return [Token(word, word, shape=Shape.CODE, name=match[0][0].isupper())]

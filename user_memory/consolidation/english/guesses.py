@@ -1,0 +1,68 @@
+"""Recognises verbs that the tables lack, by their ending and their place in the clause."""
+
+import Stemmer
+
+from user_memory.consolidation.english import lexicon
+from user_memory.consolidation.english.lexicon import Form
+from user_memory.consolidation.english.tokens import Shape, Token
+
+
+def stem(word: str) -> str:
+    # A stemmer must not be shared between threads, and a new one costs next to nothing.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+
+
+def with_guessed_verb(tokens: list[Token]) -> list[Token]:
+    """Mark "bites" in "bites nails", "I bite nails" and "stopped biting nails"."""
+    for index, token in enumerate(tokens[:4]):
+        if _is_unknown(token) and (form := _form(tokens, index)):
+            guessed = token._replace(verb=stem(token.word), form=form, name=False)
+            return [*tokens[:index], guessed, *tokens[index + 1 :]]
+    return tokens
+
+
+def _is_unknown(token: Token) -> bool:
+    plain = token.shape is Shape.WORD and token.word.isascii() and token.word.isalpha()
+    known = (
+        token.role or token.verb or token.lemma in lexicon.COMMON or token.lemma in lexicon.KINDS
+    )
+    return plain and not known and len(token.word) > 2
+
+
+def _form(tokens: list[Token], index: int) -> Form | None:
+    token, later = tokens[index], tokens[index + 1 :]
+    before = [earlier for earlier in tokens[:index] if earlier.word != "the"]
+    last = before[-1] if before else None
+    if index and token.name:
+        return None
+    if last and token.word.endswith("ing"):
+        return Form.ING if last.verb in ("stop", "quit", "start", "finish") else None
+    if last and _awaits_infinitive(before) and not token.word.endswith(("ed", "ly")):
+        return Form.BASE
+    subject = not last or last.role == "self" or (last.role == "negation" and len(before) == 1)
+    person = len(before) <= 2 and last is not None and (last.name or last.lemma in lexicon.PEOPLE)
+    if not (subject or person) or any(map(_rules_out, later[:4])) or any(t.verb for t in before):
+        return None
+    if token.word.endswith("s") and token.lemma != token.word:
+        return Form.PRESENT if later or last else None
+    # A participle alone is an adjective: "widowed", "obsessed with cats".
+    has_object = bool(later) and later[0].role != "preposition"
+    return Form.PAST if token.word.endswith("ed") and has_object and len(token.word) > 4 else None
+
+
+def _awaits_infinitive(before: list[Token]) -> bool:
+    last = before[-1]
+    if last.role == "negation":
+        return len(before) > 1 and (before[-2].verb == "do" or before[-2].word in ("can", "i"))
+    return last.word in ("i", "we", "can", "formerly") and not last.name
+
+
+def _rules_out(later: Token) -> bool:
+    """A sign that the word was the subject: "Thomas lives", "Taxes are", "Mohammed's"."""
+    finite = later.form is Form.PRESENT and later.lemma not in lexicon.SEVERAL
+    return (
+        finite
+        or later.verb in ("be", "have")
+        or later.role in ("colon", "of")
+        or (later.form is Form.PAST and later.verb in lexicon.CHANGING)
+    )
