@@ -21,12 +21,10 @@ def same_gist(old: Statement, new: Statement) -> bool:
     if _actor(old) != _actor(new):
         return False
     if a.verb == b.verb and bool(old.subject) == bool(new.subject):
-        # Only a generic noun may be all the difference: "a team of 12 people".
-        return old.gist == new.gist and (old.words ^ new.words) in (
-            {"person"},
-            {"language"},
-            {"music"},
-        )
+        differing = old.words ^ new.words
+        counted = differing == {"person"} and bool(_particulars(old))  # "A team of 12 people".
+        implied = len(differing) == 1 and differing <= lexicon.IMPLIED
+        return old.gist == new.gist and (counted or implied)
     return not (_has_other(old, new) or _has_other(new, old) or _is_and_has(old, new))
 
 

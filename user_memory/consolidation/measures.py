@@ -31,6 +31,8 @@ class _Site(NamedTuple):
 
 def changed_number(old: Statement, new: Statement) -> Verdict | None:
     a, b = old.clause, new.clause
+    if a.verb != b.verb and _gives_new_amount(old, new):
+        return _number(sure=True)
     if old.subject != new.subject or a.verb != b.verb or a.modals != b.modals:
         return None
     changed = b.change >= Change.CHANGED
@@ -64,6 +66,18 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
 
 def _number(*, sure: bool) -> Verdict:
     return update(Reason.NEW_NUMBER if sure else Reason.MAYBE_VALUE, sure=sure)
+
+
+def _gives_new_amount(old: Statement, new: Statement) -> bool:
+    """Read "takes 10 mg lisinopril", then "lisinopril was raised to 20 mg"."""
+    b = new.clause
+    if b.verb != "be" or b.change < Change.CHANGED or not new.subject or old.subject:
+        return False
+    lost = old.words - new.words - {"every", "day", "month"}
+    added = new.words - old.words - lexicon.LABELS
+    amounts = [[t.lemma for t in s.tokens if t.shape is Shape.NUMBER] for s in (old, new)]
+    unit = b.object.lemmas[1:2]
+    return [list(lost), list(added)] == amounts and len(lost) == 1 and bool(unit)
 
 
 def _changes_frequency(old: Statement, new: Statement) -> bool:
@@ -118,7 +132,7 @@ def _is_labelled(site: _Site, sort: str) -> bool:
     counted = site.following[0].lemma if sort == "ordinal" and site.following else ""
     if lexicon.KINDS.get(site.previous) == "phone" and not site.following:
         return True
-    named = site.previous in _OF_ONE or counted in _OF_ONE or counted == "year"
+    named = any(word in _OF_ONE or word == "year" for word in (site.previous, counted))
     return named and not site.indefinite
 
 

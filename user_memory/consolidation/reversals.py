@@ -122,7 +122,7 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
     a, b = old.clause, new.clause
     if (a.mood is Mood.PAST and not a.change) or a.verb in lexicon.ATTITUDES:
         return None
-    about_it = a.verb == "be" and set(map(root, b.object.lemmas)) == set(old.subject)
+    about_it = a.verb == "be" and set(map(root, b.object.lemmas)) == set(old.subject) & old.words
     if about_it and not new.subject and b.ending != "leave":
         # "The wedding is in May", then "the wedding was cancelled".
         return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)

@@ -14,6 +14,7 @@ from user_memory.consolidation.gist import same_gist
 from user_memory.consolidation.verdict import Reason, Verdict, same
 
 _LISTING = ("and", ",")
+_CHOOSING = frozenset({"want", "prefer", "like", "use"})
 _PLAIN = ("in", "at", "as", "on")
 
 
@@ -56,13 +57,14 @@ def _by_claims(old: Statement, new: Statement) -> int | None:
 
 
 def _claimed(statement: Statement) -> set[tuple[object, ...]]:
-    return {
-        (claim.attribute, claim.qualifiers, tuple(map(root, claim.value.lemmas)), link)
-        for claim in statement.claims
-        if claim.holds is not Holds.MANY
-        for link in [claim.value.link if statement.clause.verb == "be" else ""]
-        for link in ["" if link in ("named", "at", "on", "from") else link]
-    }
+    claimed: set[tuple[object, ...]] = set()
+    for claim in statement.claims:
+        link = claim.value.link if statement.clause.verb == "be" else ""
+        link = "" if link in ("named", "at", "on", "from", "with") else link
+        value = tuple(map(root, claim.value.lemmas))
+        if claim.holds is not Holds.MANY:
+            claimed.add((claim.attribute, claim.qualifiers, value, link))
+    return claimed
 
 
 def _by_terms(old: Statement, new: Statement) -> int | None:
@@ -73,11 +75,17 @@ def _by_terms(old: Statement, new: Statement) -> int | None:
     a, b = _without_links(old), _without_links(new)
     if old.terms == new.terms:
         return 0 if _gaps_agree(old, new) else None
-    if sorted(a) == sorted(b) and _reordered(old, new):
-        return 0
+    if "".join(a) == "".join(b) and "".join(a).isalpha():
+        return 0  # "Bird watching" and "birdwatching".
+    plain = [[term for term in terms if term not in lexicon.INTENSITIES] for terms in (a, b)]
+    if plain[0] != a and plain[1] != b and sorted(a) != sorted(b):
+        return None
+    if sorted(plain[0]) == sorted(plain[1]) and _reordered(old, new, *plain):
+        return None if old.clause.negated and len(a) != len(b) else len(b) - len(a)
     if len(old.terms) == len(new.terms):
         slips = [(x, y) for x, y in zip(old.tokens, new.tokens, strict=True) if x.lemma != y.lemma]
-        return 0 if len(slips) == 1 and _is_typo(*slips[0]) else None
+        english = old.clause.explicit or new.clause.explicit
+        return 0 if english and len(slips) == 1 and _is_typo(*slips[0]) else None
     short, long = sorted((old, new), key=lambda statement: len(statement.terms))
     if _adds_detail(short, long):
         return 1 if long is new else -1
@@ -89,7 +97,10 @@ def _reworded(old: Statement, new: Statement) -> bool:
     a, b = old.clause, new.clause
     if a.verb == b.verb or a.modals != b.modals or a.ending or b.ending:
         return False
-    if any(a.verb in verbs and b.verb in verbs for verbs in lexicon.INTERCHANGEABLE):
+    verbs = {a.verb, b.verb}
+    # Wanting short answers is preferring them, but wanting a dog is not liking dogs.
+    setting = any(lexicon.KINDS.get(word) in lexicon.SETTINGS for word in old.words)
+    if any(verbs <= line for line in lexicon.INTERCHANGEABLE) or (setting and verbs <= _CHOOSING):
         before, after = ([t.lemma for t in s.tokens if t.role != "verb"] for s in (old, new))
         return before == after and (not a.negated or "like" not in (a.verb, b.verb))
     being, doing = (old, new) if a.verb == "be" else (new, old)
@@ -97,6 +108,12 @@ def _reworded(old: Statement, new: Statement) -> bool:
     if being.clause.verb != "be" or being.people != doing.people:
         return False
     plain = all(token.role != "preposition" or token.word in _PLAIN for token in doing.tokens)
+    if verb == "prefer" and being.subject[:1] == ("preferred",) and len(being.subject) == 2:
+        return being.predicate == doing.predicate[1:] and not doing.subject
+    if not being.clause.explicit and being.words == doing.words and len(being.words) > 2:
+        return verb in lexicon.LIGHT_VERBS and being.terms == tuple(
+            t.lemma for t in doing.tokens if not t.role
+        )
     if being.subject != doing.subject:
         # "Shell: zsh" is "uses zsh as shell", and "laptop is a ThinkPad" is "uses a ThinkPad".
         implied = {lexicon.KINDS.get(word, "") for word in doing.words} & set(being.subject)
@@ -146,12 +163,9 @@ def _verbs_agree(old: Statement, new: Statement) -> bool:
 
 def _names_agree(old: Statement, new: Statement) -> bool:
     """Williams is not the plural of William."""
-    names = {token.lemma: token.word for token in old.tokens if token.name}
-    return not any(
-        token.name and token.lemma in names and f"{token.lemma}s" in pair and len(pair) == 2
-        for token in new.tokens[1:]
-        for pair in [{token.word, names.get(token.lemma)}]
-    )
+    before, after = ({token.word for token in s.tokens if token.name} for s in (old, new))
+    differing = before ^ after
+    return not any(f"{name}s" in differing for name in differing)
 
 
 def _gaps_agree(old: Statement, new: Statement) -> bool:
@@ -160,9 +174,9 @@ def _gaps_agree(old: Statement, new: Statement) -> bool:
     return all({a, b} not in opposed for a, b in zip(old.gaps[1:], new.gaps[1:], strict=True))
 
 
-def _reordered(old: Statement, new: Statement) -> bool:
+def _reordered(old: Statement, new: Statement, before: list[str], after: list[str]) -> bool:
     """Whether the order differs only as the grammar does, leaving each word its part."""
-    a, b = tuple(_without_links(old)), tuple(_without_links(new))
+    a, b = tuple(before), tuple(after)
     if a == b:
         return True
     left, right = difference(a, b)
@@ -191,16 +205,19 @@ def _moves_freely(token: Token) -> bool:
 
 def _is_typo(a: Token, b: Token) -> bool:
     """One slip that cannot have made another word: "hiking" is no misspelling of "biking"."""
-    x, y = a.word, b.word
-    if min(len(x), len(y)) < 6 or not (x + y).isalpha() or not (x + y).isascii():
+    short, long = sorted((a.word, b.word), key=len)
+    if len(short) < 6 or not (short + long).isalpha() or not (short + long).isascii():
         return False
-    x, y = (a.lemma, b.lemma) if a.role != b.role else (x, y)
-    if (a.name and b.name) or OSA.distance(x, y) != 1 or {a.lemma, b.lemma} & lexicon.NOT_TYPOS:
+    if (a.name and b.name) or OSA.distance(short, long) != 1:
         return False
-    known = sum(lemma in lexicon.COMMON or lemma in lexicon.KINDS for lemma in (a.lemma, b.lemma))
-    undoubled = [[letter for letter, _ in groupby(word)] for word in (x, y)]
-    harmless = undoubled[0] == undoubled[1] or sorted(x) == sorted(y)
-    return known < 2 and (harmless or (len(x) != len(y) and min(len(x), len(y)) >= 8))
+    known = sum(token.lemma in lexicon.COMMON or token.lemma in lexicon.KINDS for token in (a, b))
+    if known == 2 or not lexicon.NOT_TYPOS.isdisjoint({a.lemma, b.lemma}):
+        return False
+    doubled = [letter for letter, _ in groupby(short)] == [letter for letter, _ in groupby(long)]
+    vowel_dropped = len(short) >= 8 and any(
+        long[i] in "aeiou" and long[:i] + long[i + 1 :] == short for i in range(1, len(long) - 1)
+    )
+    return doubled or vowel_dropped or sorted(short) == sorted(long)
 
 
 def _adds_detail(short: Statement, long: Statement) -> bool:

@@ -13,6 +13,8 @@ from user_memory.consolidation.verdict import Reason, Verdict, strongest, update
 _LONGEST_VALUE = 4
 # Left unsaid, these go without saying: a salary is yearly.
 _UNDERSTOOD = {"salary": {"every", "year"}, "rent": {"every", "month"}}
+# A new one of these is often one more.
+_ADDED_TO = ("major", "name", "team", "job", "bank", "tool", "app")
 _PASSING = frozenset({"child", "teenager", "until", "before", "during", "once", "sometimes"}).union(
     lexicon.PERIODS, lexicon.SUBORDINATORS, lexicon.SIDELINES
 )
@@ -45,7 +47,9 @@ def _of_claim(claim: Claim, rival: Claim, new: Statement) -> Verdict | None:
     understood = _UNDERSTOOD.get(claim.attribute, set()) | _circumstances(new.clause)
     qualified = bool((lost | added) - understood)
     if qualified and not (
-        change and not (lost and added) and (lost | added).isdisjoint(lexicon.PEOPLE)
+        (change or "from" in added)
+        and not (lost and added)
+        and (lost | added).isdisjoint(lexicon.PEOPLE)
     ):
         return None
     rivals = rivalry(claim, rival)
@@ -60,7 +64,10 @@ def _of_claim(claim: Claim, rival: Claim, new: Statement) -> Verdict | None:
     if Holds.MANY in holds:
         return _value(claim.attribute, sure=False) if change >= Change.CHANGED else None
     if change:
-        return _value(claim.attribute, sure=rivals is not Rivalry.POSSIBLE)
+        replaces = (
+            change >= Change.CHANGED or Holds.ONE in holds or claim.attribute not in _ADDED_TO
+        )
+        return _value(claim.attribute, sure=replaces and rivals is not Rivalry.POSSIBLE)
     if rivals is Rivalry.POSSIBLE and not claim.literal:
         return None
     one = (
@@ -205,6 +212,7 @@ def _of_object(
         sure = setting and in_context and (changed or a.verb in ("want", "keep"))
         sure = sure or (b.change is Change.CORRECTED and bool(sort))
         sure = sure or (changed and purpose and a.verb in lexicon.REPLACING)
+        sure = sure or (changed and names and a.verb == "read")
         doubtful = changed or setting or (a.verb == "have" and sort in lexicon.BRAND_KINDS)
     else:
         for_one_use = names and (len(a.phrases) > 1 or bool(a.object.link))

@@ -102,7 +102,7 @@ def is_list(phrase: Phrase) -> bool:
 
 def _sort(value: Phrase) -> str:
     first = value.words[0]
-    if is_named(value):
+    if is_named(value) or (value.determiner == "the" and value.lemmas[-1] in lexicon.PEOPLE):
         return "name"
     if first.shape is Shape.NUMBER:
         return " ".join(["amount", *(t.lemma for t in value.words if t.shape is Shape.WORD)])

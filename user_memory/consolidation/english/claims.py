@@ -98,8 +98,9 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
     known = head.lemma in _SINGULAR or head.lemma in lexicon.SEVERAL
     if not (known or selected or clause.labelled or (modifiers and not head.name)):
         return None
-    attribute = head.lemma if others and not modifiers <= _UNSAID | lexicon.PEOPLE else ""
-    attribute = attribute or lexicon.ALIASES.get(head.lemma, head.lemma)
+    # One's address is one's home, and a billing address is not.
+    own = modifiers <= _UNSAID | lexicon.PEOPLE
+    attribute = lexicon.ALIASES.get(head.lemma, head.lemma) if own else head.lemma
     if attribute == "number" and not others and value.words[0].shape is Shape.DIGITS:
         attribute = "phone"
     literal = selected or head.lemma in lexicon.LABELS or (clause.labelled and known)
@@ -166,11 +167,8 @@ def _frame(clause: Clause, phrase: Phrase, index: int, *, employed: bool) -> _Fo
     if attribute == "employer" and not is_named(phrase):
         return (attribute, phrase, Holds.USUALLY_ONE) if lemmas[-1] in lexicon.WORKPLACES else None
     if attribute == "school" and verb != "study":
-        return (
-            (attribute, phrase, Holds.ONE)
-            if lexicon.SCHOOLS & set(lemmas) and is_named(phrase)
-            else None
-        )
+        school = is_named(phrase) and not lexicon.SCHOOLS.isdisjoint(lemmas)
+        return (attribute, phrase, Holds.ONE) if school else None
     if not is_named(phrase) and lemmas[0] not in lexicon.KINDS:
         return None
     unsure = attribute in ("hometown", "bank", "team") or (

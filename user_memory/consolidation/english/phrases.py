@@ -76,7 +76,7 @@ def _longest(node: _Node, tokens: list[Token], position: int) -> tuple[int, _Nod
 
 
 def _replacement(node: _Node, matched: list[Token]) -> list[Token]:
-    first = matched[0]
+    first = next((token for token in matched if token.verb == "be"), matched[0])
     form = first.form
     if node.stative and first.verb != "be":
         form = Form.STATE

@@ -17,7 +17,7 @@ from user_memory.consolidation.english.tokens import Shape, Token, tokenize, wor
 MAX_CHARACTERS = 1200
 MAX_STATEMENTS = 12
 
-_LOOSE = lexicon.WEAK_PREPOSITIONS | {"for", "with", "when", "while"}
+_LOOSE = lexicon.WEAK_PREPOSITIONS | {"by", "for", "with", "when", "while"}
 _AGENT = re.compile(r"(?<=\w\w\w)er$")
 _SILENT = frozenset({"every", "named", "name", "current"})
 

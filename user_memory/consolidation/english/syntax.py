@@ -62,6 +62,7 @@ def _clause(tokens: list[Token]) -> Clause:
     tokens = _without_markers(tokens, clause)
     tokens, fronted = _without_fronted(tokens)
     tokens = _without_user(with_guessed_verb(tokens), clause)
+    tokens = _without_relative(tokens)
     colon = next((i for i, token in enumerate(tokens) if token.role == "colon"), None)
     if colon is not None:
         label, rest = tokens[:colon], tokens[colon + 1 :]
@@ -151,6 +152,13 @@ def _without_user(tokens: list[Token], clause: Clause) -> list[Token]:
         return tokens[2:] if tokens[1:] and tokens[1].role == "of" else tokens[1:]
     if tokens and tokens[0].role == "possessive":
         clause.voice = {"my": "i", "his": "he", "her": "she"}.get(tokens[0].word, "")
+    return tokens
+
+
+def _without_relative(tokens: list[Token]) -> list[Token]:
+    """Make "has a brother who lives in Oslo" "a brother lives in Oslo"."""
+    if len(tokens) > 4 and tokens[0].word in ("has", "have") and tokens[3].word == "who":
+        return [*tokens[1:3], *tokens[4:]]
     return tokens
 
 
