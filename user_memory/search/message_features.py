@@ -41,6 +41,7 @@ class Signals(NamedTuple):
     kind: Kind
     has_vector: NDArray[np.bool]
     evidence: Floats  # from the message alone, on the scale of a memory's score
+    turn_evidence: Floats  # the same, or nearly that of the question which it answers
     near_evidence: NDArray[np.bool]  # a message a few turns away is a hit
     coverage: Floats
     literals: Floats  # the share of the query's names, numbers and ids
@@ -101,11 +102,12 @@ def signals(
         if closeness is not None and has_vector.any():
             yield from around.context("meaning", np.nan_to_num(closeness - np.nanmean(closeness)))
 
+    turn = np.maximum(evidence, 0.8 * around.neighbour(evidence, -1) * around.answers)
     near = np.any([around.neighbour(evidence >= THRESHOLD, k) for k in range(-4, 5)], axis=0)
     literal = {term for text in query.literals for term in words.terms(text)}
     exact = [match for term, match in zip(query.terms, matches, strict=True) if term in literal]
     literals = words.coverage(exact, index.lengths)
-    return Signals(query.kind, has_vector, evidence, near, coverage, literals, features())
+    return Signals(query.kind, has_vector, evidence, turn, near, coverage, literals, features())
 
 
 class _Sessions:

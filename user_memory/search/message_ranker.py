@@ -13,8 +13,10 @@ from user_memory.search.words import Floats
 
 Weights = dict[str, dict[str, float]]  # "words" and "meaning", then by feature
 
+# These three are not fitted: the labelled conversations have no such cases.
+_OWN_WEIGHT = 5.0  # a chat with an assistant may change its subject at every turn
+_LITERAL_WEIGHT = 2.5  # an id or a number
 _KEYWORD_WEIGHT = 12.0  # who types keywords wants the messages that have them, not their replies
-_LITERAL_WEIGHT = 2.5  # set by hand too, as the labelled conversations have no ids
 _TEMPERATURE = 2.5
 _PLAUSIBLE = -9.0  # log-odds against the best message
 
@@ -25,7 +27,7 @@ def weights() -> Weights:
     return found
 
 
-def _fitted_odds(signals: Signals) -> Floats:
+def _odds(signals: Signals) -> Floats:
     odds = {ranker: np.zeros_like(signals.coverage) for ranker in weights()}
     for name, values in signals.features:
         for ranker, weight in weights().items():
@@ -34,14 +36,14 @@ def _fitted_odds(signals: Signals) -> Floats:
     # So the others are neither favoured nor buried.
     result, known = odds["words"], signals.has_vector
     if known.any():
-        better = odds["meaning"][known]
+        better = (odds["meaning"] + _OWN_WEIGHT * signals.turn_evidence)[known]
         result[known] = better - np.logaddexp.reduce(better) + np.logaddexp.reduce(result[known])
     return result
 
 
 def scores(signals: Signals, wanted: NDArray[np.bool]) -> Floats:
     """From 0 to 1. The model gives the order; the evidence decides what is a hit at all."""
-    odds = _fitted_odds(signals)
+    odds = _odds(signals)
     odds += _LITERAL_WEIGHT * signals.literals**2
     if signals.kind is Kind.KEYWORDS:
         odds += _KEYWORD_WEIGHT * signals.coverage**2
