@@ -14,6 +14,7 @@ from user_memory.consolidation.verdict import Reason, Verdict, same, strongest
 Note = Sequence[Statement]
 # A note of more statements is not worth a review just because one of them changed.
 _PARAGRAPH = 3
+_THIRD = ("he", "she", "they")
 
 
 def compare(older: Note, newer: Note, older_year: int) -> Verdict | None:
@@ -68,6 +69,9 @@ def _may_be_two(old: Statement, new: Statement) -> bool:
     """Whether one subject may mean two people or things: "a friend", "my cousin", "it"."""
     openings = {token.word for s in (old, new) for token in s.clause.subject[:1]}
     unnamed = bool(old.subject) and old.subject[-1] in lexicon.ACQUAINTANCES
-    return not openings.isdisjoint(lexicon.INDEFINITE) or (
-        unnamed and "best" not in old.subject and not new.clause.change
-    )
+    if unnamed and "best" not in old.subject and not new.clause.change:
+        return True
+    # "His name is Rex" mostly introduces somebody else.
+    naming = any(claim.attribute == "name" and not claim.qualifiers for claim in new.claims)
+    introduces = naming and not {old.clause.voice, new.clause.voice}.isdisjoint(_THIRD)
+    return introduces or not openings.isdisjoint(lexicon.INDEFINITE)

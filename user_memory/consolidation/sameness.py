@@ -158,7 +158,9 @@ def _verbs_agree(old: Statement, new: Statement) -> bool:
         return False
     if a.verb == b.verb == "be":
         return bool(old.subject) == bool(new.subject)  # "Tom is my boss", "is Tom's boss".
-    return old.subject == new.subject or "be" in (a.verb, b.verb)
+    if "be" in (a.verb, b.verb):
+        return not (a if a.verb == "be" else b).object.link  # Being at work is not working.
+    return old.subject == new.subject
 
 
 def _names_agree(old: Statement, new: Statement) -> bool:

@@ -9,7 +9,7 @@ from user_memory.consolidation.english.tokens import Shape, Token
 
 def stem(word: str) -> str:
     # A stemmer must not be shared between threads, and a new one costs next to nothing.
-    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+    return str(Stemmer.Stemmer("english", 0).stemWord(word)) if word.isascii() else word
 
 
 def with_guessed_verb(tokens: list[Token]) -> list[Token]:

@@ -151,7 +151,9 @@ def _without_user(tokens: list[Token], clause: Clause) -> list[Token]:
         clause.voice = tokens[0].word
         return tokens[2:] if tokens[1:] and tokens[1].role == "of" else tokens[1:]
     if tokens and tokens[0].role == "possessive":
-        clause.voice = {"my": "i", "his": "he", "her": "she"}.get(tokens[0].word, "")
+        clause.voice = {"my": "i", "his": "he", "her": "she", "their": "they"}.get(
+            tokens[0].word, ""
+        )
     return tokens
 
 
