@@ -10,6 +10,7 @@ import argparse
 import json
 import random
 import resource
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -24,6 +25,7 @@ from user_memory import Config, InMemoryMemoryStore, create_memory_manager
 OWN_DATA = Path(__file__).with_name("data")
 START = datetime.now(UTC) - timedelta(days=30)
 SIZES = (1_000, 10_000)
+REPEATS = 3  # The fastest counts: other load only ever adds time.
 
 
 def consolidated(notes: Iterable[str]) -> dict:
@@ -110,13 +112,15 @@ def prepare(folder: str, workload: str, size: int, model: str) -> None:
 
 
 def timed_run(folder: str, model: str) -> tuple[float, int]:
-    """CPU seconds and peak MiB, leaving out the time of the imports."""
+    """CPU seconds and peak MiB of consolidating a copy, leaving out the time of the imports."""
     Config.EMBEDDING_MODEL = model
     consolidated(["Lives in Leeds", "Has a cat"])
-    started = time.process_time()
-    create_memory_manager("benchmark", store_path=folder).consolidate_memories()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return time.process_time() - started, peak
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(folder, copy, dirs_exist_ok=True)
+        started = time.process_time()
+        create_memory_manager("benchmark", store_path=copy).consolidate_memories()
+        seconds = time.process_time() - started
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 def measure_scaling(model: str) -> None:
@@ -126,7 +130,7 @@ def measure_scaling(model: str) -> None:
             for size in SIZES:
                 with tempfile.TemporaryDirectory() as folder:
                     fresh.submit(prepare, folder, workload, size, model).result()
-                    runs.append(fresh.submit(timed_run, folder, model).result())
+                    runs.append(min(fresh.map(timed_run, [folder] * REPEATS, [model] * REPEATS)))
             (small, _), (large, peak) = runs
             print(f"{workload}: {small:.1f} s at {SIZES[0]:,} notes, {large:.1f} s at ", end="")
             print(f"{SIZES[1]:,} ({large / small:.1f} times), {peak} MiB")
