@@ -1,0 +1,65 @@
+"""Running the command as a real process, and looking at what it left on disk."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+COMMAND = [sys.executable, "-m", "user_memory"]
+REPOSITORY = Path(__file__).parent.parent
+
+
+class Cli:
+    """Calls `user-memory` on one store, and checks the exit code of each call."""
+
+    def __init__(self, store):
+        self.store = store
+
+    def command(self, *arguments):
+        place = ["--store-path", self.store] if self.store else []
+        return [str(part) for part in (*COMMAND, *arguments, *place)]
+
+    def __call__(self, *arguments, code=0, stdin="", env=None, **options):
+        done = subprocess.run(
+            self.command(*arguments),
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            env={**os.environ, **(env or {})},
+            timeout=120,
+            **options,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def lines(self, *arguments, **options):
+        out = self(*arguments, "--json", **options).stdout
+        return [json.loads(line) for line in out.splitlines()]
+
+    def json(self, *arguments, **options):
+        (value,) = self.lines(*arguments, **options)
+        return value
+
+    def add(self, text, *arguments, **options):
+        return self("add", text, *arguments, **options).stdout.strip()
+
+    def texts(self, *arguments, **options):
+        return [record["content"] for record in self.json("list", *arguments, **options)]
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def files_holding(folder, word):
+    return [
+        path for path, data in files_in(folder).items() if word.lower().encode() in data.lower()
+    ]
+
+
+def texts(manager, **filters):
+    from user_memory import Filters
+
+    return [manager.text(memory) for memory in manager.list_memories(Filters(**filters))]
