@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from user_memory.records import digest
 from user_memory.search import pointers
 from user_memory.search.embeddings import Embedder, LocalEmbedder, configured_embedder, unit
+from user_memory.search.pgvector_backend import pgvector_of
 from user_memory.search.pieces import key_of
 from user_memory.search.progress import Progress
 from user_memory.search.vectors import (
@@ -55,13 +56,17 @@ class Meaning:
         self._given_embedder, self._owner = embedder, digest(user_id)
         self._cache = store.cache(user_id)
         self._built_in = CacheBackend(self._cache)
-        self._backend = vectors or self._built_in
+        self._store, self._given_backend = store, vectors
         self._indexes: dict[str, VectorIndex] = {}
         self._lock = threading.RLock()
 
     @cached_property
     def _embedder(self) -> Embedder | None:
         return self._given_embedder or configured_embedder()
+
+    @cached_property
+    def _backend(self) -> VectorBackend:
+        return self._given_backend or pgvector_of(self._store) or self._built_in
 
     def similarities(
         self, query: str, texts: Texts, progress: Progress | None = None, seconds: float = math.inf
@@ -133,8 +138,9 @@ class Meaning:
 
         with self._lock:
             self._indexes.clear()
-            for backend in dict.fromkeys((self._built_in, self._backend)):
-                erase_in(backend)
+            for backend in (self._built_in, pgvector_of(self._store), self._given_backend):
+                if backend:
+                    erase_in(backend)
             pointers.follow(self._cache, self._backend, erase_in)
 
     def _fill(

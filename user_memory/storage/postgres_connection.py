@@ -47,6 +47,7 @@ _VECTORS = """
         owner text, space text, key bigint, embedding vector NOT NULL,
         PRIMARY KEY (owner, space, key));
     """
+_HAS_VECTORS = "SELECT to_regclass('user_memory_vectors') IS NOT NULL"
 _WAIT_SECONDS = 10
 
 
@@ -84,8 +85,8 @@ class Database:
 
     @property
     def has_vectors(self) -> bool:
-        with self._errors():
-            self._open_pool()
+        # A no is not remembered: another process may add the table, and `erase` must reach it.
+        self._has_vectors = self._has_vectors or self.rows(_HAS_VECTORS)[0][0]
         return self._has_vectors
 
     @contextmanager
@@ -153,7 +154,7 @@ class Database:
             if self._pool is None:
                 # Directly, since a pool would hide why it cannot connect.
                 with self._own_connection() as connection:
-                    self._has_vectors = _prepare(connection)
+                    _prepare(connection)
 
                 def check(connection: Connection) -> None:
                     try:
@@ -181,8 +182,8 @@ def _read_committed(connection: Connection) -> None:
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
 
 
-def _prepare(connection: Connection) -> bool:
-    """Create what is missing, and say whether pgvector is there."""
+def _prepare(connection: Connection) -> None:
+    """Create what is missing."""
 
     def value(query: str) -> Any:
         return connection.execute(query.encode()).fetchall()[0][0]
@@ -201,10 +202,8 @@ def _prepare(connection: Connection) -> bool:
         with connection.transaction():
             connection.execute(step.encode())
             connection.execute("INSERT INTO user_memory_schema VALUES (%s)", [number])
-    has_table = "SELECT to_regclass('user_memory_vectors') IS NOT NULL"
     offered = "SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'"
-    if not value(has_table) and value(offered):
+    if not value(_HAS_VECTORS) and value(offered):
         # The role may not be allowed to add it, or it may live in a schema out of our sight.
         with suppress(psycopg.ProgrammingError), connection.transaction():
             connection.execute(_VECTORS.encode())
-    return bool(value(has_table))
