@@ -1,0 +1,204 @@
+"""user-memory beside mem0: the same notes, the same model file, interleaved runs.
+
+python benchmarks/peer.py --venv DIR [--work DIR] [--data DIR]
+
+mem0 is installed into the venv if that is new. It runs with infer=False and no telemetry, on two
+local stores: Qdrant, its default, with keyword search; and FAISS, its quickest, which searches by
+meaning alone and does not sync its index to disk. Only the set-up uses the network.
+
+Every query follows an add, so it includes the embedding that our `add` put off.
+"""
+
+import argparse
+import filecmp
+import os
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import locomo
+import locomo_recall
+import timing
+from timing import System
+from timing_worker import MODEL
+
+from user_memory.search import model_files
+from user_memory.search.language import ENGLISH_GRAMMAR
+
+PACKAGES = ("mem0ai==2.2.1", "fastembed==0.10.0", "faiss-cpu")
+PEERS = ("mem0-qdrant", "mem0-faiss")
+TARGET_SIZE = 1_000
+CALLS = 21
+
+_DOWNLOAD = """
+import sys
+from huggingface_hub import snapshot_download
+files = ["*.json", "onnx/model_quantized.onnx"]
+snapshot_download(sys.argv[1], allow_patterns=files, cache_dir=sys.argv[2])
+"""
+
+
+class Measure(NamedTuple):
+    title: str
+    unit: str
+    target: float
+
+    def compare(self, ours: float, theirs: float) -> tuple[str, bool]:
+        if self.unit == "MiB":
+            return f"{ours / theirs:.2f} of it", ours / theirs <= self.target
+        return f"{theirs / ours:.1f}×", theirs / ours >= self.target
+
+    def show(self, value: float) -> str:
+        return f"{value:,.{int(value < 100)}f} {self.unit}"
+
+
+PROCESS = {
+    "add": Measure("Whole process: add", "ms", 10),
+    "query": Measure("Whole process: query", "ms", 5),
+}
+CALL = {
+    "add": Measure("In a running process: add", "ms", 2),
+    "query": Measure("In a running process: search", "ms", 4),
+}
+PEAK = Measure("Peak memory of a query", "MiB", 0.6)
+
+Figures = dict[Measure, dict[str, float]]  # by the system's name, ours first
+
+
+def set_up(venv: Path, work: Path) -> list[System]:
+    python, models = venv.absolute() / "bin/python", work / "models"
+    peers = [System(name, python, work) for name in PEERS]
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    if not peers[0].versions("mem0ai"):
+        subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES], check=True)
+    if not any(models.rglob("*.onnx")):
+        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+        subprocess.run([python, "-c", _DOWNLOAD, MODEL, models], check=True, env=quiet)
+    if not filecmp.cmp(next(models.rglob("*.onnx")), model_files.find(MODEL).graph, shallow=False):
+        raise SystemExit(f"The model in {models} is not the one that user-memory has.")
+    (models / "english.txt").write_text("\n".join(sorted(ENGLISH_GRAMMAR)))
+    return peers
+
+
+def measure(systems: list[System], size: int, count: int) -> Figures:
+    seen = {m: defaultdict(list) for m in (*PROCESS.values(), *CALL.values(), PEAK)}
+    with ExitStack() as stack:
+        stores = {system: stack.enter_context(system.store(size)) for system in systems}
+        rounds = timing.rounds(size, count + CALLS)
+        for note, question in rounds[:count]:
+            for system, store in stores.items():
+                added = system.process(store, "add", note)
+                asked = system.process(store, "query", question)
+                seen[PROCESS["add"]][system.name].append(added.milliseconds)
+                seen[PROCESS["query"]][system.name].append(asked.milliseconds)
+                seen[PEAK][system.name].append(asked.mebibytes)
+        running = {s.name: stack.enter_context(s.running(store)) for s, store in stores.items()}
+        for ask in running.values():
+            ask("query", "Is the model loaded?")
+        for note, question in rounds[count:]:
+            for name, ask in running.items():
+                for action, text in (("add", note), ("query", question)):
+                    milliseconds, result = ask(action, text)
+                    if not result:
+                        raise SystemExit(f"{name} gave nothing for {action} {text!r}.")
+                    seen[CALL[action]][name].append(milliseconds)
+    return {m: {name: median(runs) for name, runs in each.items()} for m, each in seen.items()}
+
+
+def report(size: int, figures: Figures) -> None:
+    def row(measure: Measure, ours: float, *peers: float) -> list[str]:
+        cells = [measure.title, measure.show(ours)]
+        for theirs in peers:
+            ratio, met = measure.compare(ours, theirs)
+            judged = f", target {measure.target} {timing.verdict(met)}" * (size == TARGET_SIZE)
+            cells.append(f"{measure.show(theirs)} ({ratio}{judged})")
+        return cells
+
+    rows = (row(measure, *values.values()) for measure, values in figures.items())
+    timing.print_table((f"{size:,} notes", *figures[PEAK]), rows)
+
+
+def chart(figures: Figures) -> str:
+    """A group of bars for each measure, each group on its own scale."""
+    title = f"{TARGET_SIZE:,} notes. Shorter is better."
+    parts, y = [f'<text x="16" y="26" font-size="16" font-weight="bold">{title}</text>'], 32
+    for measure, values in figures.items():
+        y += 26
+        parts.append(f'<text x="16" y="{y}" font-weight="bold">{measure.title}</text>')
+        for name, value in values.items():
+            y += 20
+            width = 420 * value / max(values.values())
+            colour = "#9aa3ad" if name in PEERS else "#1a6fc4"
+            parts += [
+                f'<text x="16" y="{y}">{name}</text>',
+                f'<rect x="120" y="{y - 12}" width="{width:.1f}" height="15" fill="{colour}"/>',
+                f'<text x="{126 + width:.1f}" y="{y}">{measure.show(value)}</text>',
+            ]
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y + 20}" role="img" '
+        f'font-family="sans-serif" font-size="13" fill="#1f2328"><title>{title}</title>'
+    )
+    background = '<rect width="100%" height="100%" fill="#fff"/>'
+    return "\n".join([opening, background, *parts, "</svg>\n"])
+
+
+def recalls_as_notes(system: System, conversation: locomo.Conversation) -> list[float]:
+    """Each message is one memory, with its speaker and date in the text."""
+    messages = conversation.messages
+    texts = [
+        f"{m.name}: {m.content} ({datetime.fromisoformat(m.timestamp):%d %B %Y})" for m in messages
+    ]
+    with tempfile.TemporaryDirectory() as store, system.running(Path(store)) as ask:
+        turns = dict(zip(ask("seed", texts)[1], (m.id for m in messages), strict=True))
+        return [
+            locomo.recall(question, [turns[hit] for hit in ask("query", question.text)[1]])
+            for question in conversation.questions
+        ]
+
+
+def report_recall(systems: list[System], conversations: list[locomo.Conversation]) -> None:
+    imported = (locomo_recall.recalls(conversation, MODEL) for conversation in conversations)
+    found = {"user-memory, as history": [share for each in imported for _, share in each]}
+    for system in systems:
+        shares = [share for each in conversations for share in recalls_as_notes(system, each)]
+        found[f"{system.name}, a memory for each message"] = shares
+    timing.print_table(
+        ("LoCoMo", "Questions", "Recall at 10"),
+        ((name, str(len(each)), f"{sum(each) / len(each):.3f}") for name, each in found.items()),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--venv", type=Path, required=True, help="mem0's venv; made if missing")
+    parser.add_argument("--work", type=Path, help="keep the seeded stores here for the next run")
+    parser.add_argument("--data", type=Path, help="a folder with locomo*.json, to measure recall")
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100, TARGET_SIZE, 10_000])
+    parser.add_argument("--rounds", type=int, default=5, help="of whole processes")
+    parser.add_argument("--chart", type=Path, default=timing.HERE.parent / "docs/benchmarks.svg")
+    options = parser.parse_args()
+    conversations = options.data and locomo.load(options.data)
+    with timing.ours(options.work) as ours:
+        systems = [ours, *set_up(options.venv, ours.work)]
+        for size in options.sizes:
+            report(size, figures := measure(systems, size, options.rounds))
+            if size == TARGET_SIZE:
+                options.chart.write_text(chart(figures))
+        if conversations:
+            report_recall(systems, conversations)
+    print(f"Medians of {options.rounds} processes and of {CALLS} calls. {timing.machine()}.")
+    print(f"Both use {MODEL}, onnx/model_quantized.onnx.")
+    print(ours.versions("user-memory", "onnxruntime", "tokenizers"))
+    theirs = ("mem0ai", "qdrant-client", "faiss-cpu", "fastembed", "onnxruntime", "spacy")
+    print(systems[1].versions(*theirs))
+
+
+if __name__ == "__main__":
+    main()

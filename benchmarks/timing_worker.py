@@ -1,0 +1,100 @@
+"""One memory in one process. It runs in the peer's venv too, so imports are made where used.
+
+timing_worker.py SYSTEM STORE ACTION TEXT    does one thing and prints the result
+timing_worker.py SYSTEM STORE                answers [action, argument] lines of JSON
+"""
+
+import json
+import logging
+import os
+import sys
+import time
+
+USER = "default_user"
+MODEL = "Xenova/all-MiniLM-L6-v2"
+HITS = 10
+
+
+class UserMemory:
+    def __init__(self, store: str) -> None:
+        from user_memory import create_memory_manager
+
+        self.manager = create_memory_manager(USER, "notes", store_path=store)
+
+    def add(self, text: str) -> str:
+        return self.manager.add_memory(text, "benchmark")
+
+    def query(self, text: str) -> list[str]:
+        return [note.note_id for note in self.manager.search_memories(text, limit=HITS)]
+
+    def seed(self, texts: list[str]) -> list[str]:
+        from user_memory.managers.edit import UNDO_DEPTH
+
+        # The last ones go in singly, so that the change log is as long as it gets.
+        with self.manager.edit("add", "added") as edit:
+            drafts = (self.manager.draft(t, "benchmark", None, current=None) for t in texts)
+            ids = [edit.add(next(drafts)).id for _ in texts[:-UNDO_DEPTH]]
+        ids += map(self.add, texts[-UNDO_DEPTH:])
+        self.query("Which notes have no vector yet?")
+        return ids
+
+
+class Mem0:
+    def __init__(self, store: str, provider: str) -> None:
+        from fastembed import SparseTextEmbedding, TextEmbedding
+        from fastembed.common.model_description import ModelSource, PoolingType
+        from mem0 import Memory
+
+        logging.getLogger("mem0").setLevel(logging.ERROR)  # each process would warn of spaCy
+        source, graph = ModelSource(hf=MODEL), "onnx/model_quantized.onnx"
+        TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, source, 384, graph)
+        os.makedirs(store, exist_ok=True)  # noqa: PTH103
+        vectors = {"path": f"{store}/vectors", "embedding_model_dims": 384}
+        vectors |= {"on_disk": True} if provider == "qdrant" else {"distance_strategy": "cosine"}
+        never_called = {"api_key": "none", "openai_base_url": "http://unused.invalid"}
+        self.memory = Memory.from_config(
+            {
+                "embedder": {"provider": "fastembed", "config": {"model": MODEL}},
+                "vector_store": {"provider": provider, "config": vectors},
+                "llm": {"provider": "openai", "config": never_called},
+                "history_db_path": f"{store}/history.db",
+            }
+        )
+        if provider == "qdrant":
+            # mem0 builds this encoder itself, but downloads its stop words and, offline, drops
+            # keyword search. peer.py has written english.txt to the models folder.
+            self.memory.vector_store._bm25_encoder = SparseTextEmbedding(
+                "Qdrant/bm25", specific_model_path=os.environ["FASTEMBED_CACHE_PATH"]
+            )
+
+    def add(self, text: str) -> str:
+        return self.memory.add(text, user_id=USER, infer=False)["results"][0]["id"]
+
+    def query(self, text: str) -> list[str]:
+        found = self.memory.search(text, filters={"user_id": USER}, top_k=HITS)
+        return [hit["id"] for hit in found["results"]]
+
+    def seed(self, texts: list[str]) -> list[str]:
+        """The records of mem0's own `add`, saved at once: FAISS rewrites its files at each."""
+        vector_store, held = self.memory.vector_store, []
+        vector_store.insert = lambda **record: held.append(record)
+        ids = [self.add(text) for text in texts]
+        del vector_store.insert
+        vector_store.insert(**{part: [record[part][0] for record in held] for part in held[0]})
+        return ids
+
+
+def main(system: str, store: str, *single: str) -> None:
+    provider = system.removeprefix("mem0-")
+    memory = UserMemory(store) if system == "user-memory" else Mem0(store, provider)
+    if single:
+        print(getattr(memory, single[0])(single[1]) or "")
+        return
+    for action, argument in map(json.loads, sys.stdin):
+        started = time.perf_counter()
+        result = getattr(memory, action)(argument)
+        print(json.dumps([(time.perf_counter() - started) * 1000, result]), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
