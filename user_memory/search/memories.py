@@ -4,6 +4,7 @@ import re
 import threading
 from array import array
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -48,20 +49,29 @@ class _Corpus:
     def __init__(self, documents: Sequence[Document], before: "_Corpus | None") -> None:
         self.documents = documents
         self._numbers: dict[str, int] = before._numbers if before else {}
-        known = before._analyses if before else {}
-        rows = [known.get(document) or self._analyse(document) for document in documents]
-        self._analyses: dict[Document, _Analysis] = dict(zip(documents, rows, strict=True))
-        self.vocabularies = [Vocabulary.of(sorted(self._numbers))]
-        self._folded = [row.folded for row in rows]
+        self._rows: list[_Analysis] = self._analyses(documents, before)
+        self._ordered: list[str] = before._ordered if before else []
+        # Sorting is quick when only the last few terms are out of place.
+        self._ordered = sorted([*self._ordered, *islice(self._numbers, len(self._ordered), None)])
+        self.vocabularies = [Vocabulary.of(self._ordered)]
+        self._folded, terms, grouped, keys = zip(*self._rows, strict=True)
         self._all_folded = "\n".join(self._folded)
-        sizes = np.array([len(row.terms) // 4 for row in rows])
+        sizes = np.fromiter(map(len, terms), np.intp) // 4
         self.lengths = sizes.astype(np.float32)
-        self._terms = np.frombuffer(b"".join([row.terms for row in rows]), np.int32)
-        self._holders = np.repeat(np.arange(len(rows)), sizes)
-        pieces = [piece for row in rows for piece in row.pieces]
-        keys = np.frombuffer(b"".join([row.keys for row in rows]), np.int64)
-        self.texts = Texts("memories", keys, lambda places: [pieces[place] for place in places])
-        self.first_pieces = np.cumsum([0, *(len(row.pieces) for row in rows[:-1])])
+        self._terms = np.frombuffer(b"".join(terms), np.int32)
+        self._holders = np.repeat(np.arange(len(sizes)), sizes)
+        pieces = list(chain.from_iterable(grouped))
+        all_keys = np.frombuffer(b"".join(keys), np.int64)
+        self.texts = Texts("memories", all_keys, lambda places: [pieces[at] for at in places])
+        counts = np.fromiter(map(len, grouped), np.intp)
+        self.first_pieces = np.cumsum(counts) - counts
+
+    def _analyses(self, documents: Sequence[Document], before: "_Corpus | None") -> list[_Analysis]:
+        old, rows = (before.documents, before._rows) if before else ([], [])
+        if documents[: len(old)] == old:  # the usual change: some were added
+            return rows + [self._analyse(document) for document in documents[len(old) :]]
+        known = dict(zip(old, rows, strict=True))
+        return [known.get(document) or self._analyse(document) for document in documents]
 
     def _analyse(self, document: Document) -> _Analysis:
         text, numbers = f"{document.text}\n{document.keywords}", self._numbers
