@@ -4,11 +4,13 @@ timing_worker.py SYSTEM STORE ACTION TEXT    does one thing and prints the resul
 timing_worker.py SYSTEM STORE                answers [action, argument] lines of JSON
 """
 
+import hashlib
 import json
 import logging
 import os
 import sys
 import time
+from pathlib import Path
 
 USER = "default_user"
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -48,7 +50,7 @@ class Mem0:
         logging.getLogger("mem0").setLevel(logging.ERROR)  # each process would warn of spaCy
         source, graph = ModelSource(hf=MODEL), "onnx/model_quantized.onnx"
         TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, source, 384, graph)
-        os.makedirs(store, exist_ok=True)  # noqa: PTH103
+        Path(store).mkdir(exist_ok=True)
         vectors = {"path": f"{store}/vectors", "embedding_model_dims": 384}
         vectors |= {"on_disk": True} if provider == "qdrant" else {"distance_strategy": "cosine"}
         never_called = {"api_key": "none", "openai_base_url": "http://unused.invalid"}
@@ -76,12 +78,26 @@ class Mem0:
 
     def seed(self, texts: list[str]) -> list[str]:
         """The records of mem0's own `add`, saved at once: FAISS rewrites its files at each."""
-        vector_store, held = self.memory.vector_store, []
+        embedder, vector_store, held = self.memory.embedding_model, self.memory.vector_store, []
+        vectors = dict(zip(texts, _vectors(texts), strict=True))
+        embedder.embed = lambda text, _: vectors[text]
         vector_store.insert = lambda **record: held.append(record)
         ids = [self.add(text) for text in texts]
-        del vector_store.insert
+        del embedder.embed, vector_store.insert
         vector_store.insert(**{part: [record[part][0] for record in held] for part in held[0]})
         return ids
+
+
+def _vectors(texts: list[str]) -> list[list[float]]:
+    """As mem0's embedder makes them. They are kept in the working folder for its other store."""
+    import numpy as np
+    from fastembed import TextEmbedding
+
+    path = Path(f"vectors-{hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]}.npy")
+    if not path.exists():
+        lines = [text.replace("\n", " ") for text in texts]
+        np.save(path, list(TextEmbedding(MODEL, threads=1).embed(lines, batch_size=1)))
+    return np.load(path).tolist()
 
 
 def main(system: str, store: str, *single: str) -> None:
