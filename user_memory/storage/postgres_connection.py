@@ -1,5 +1,6 @@
 """Connecting to PostgreSQL and bringing its schema up to date."""
 
+import os
 import re
 import threading
 import weakref
@@ -56,7 +57,7 @@ def lock_key(*names: str) -> int:
 
 
 def _parse_url(url: str) -> dict[str, Any]:
-    with suppress(psycopg.Error):
+    with suppress(psycopg.Error, UnicodeError):
         parts = psycopg.conninfo.conninfo_to_dict(re.sub(r"^(postgres\w*)\+\w+:", r"\1:", url))
         # Part of an unescaped password would land in these, and from there in an error.
         misread = "@" in f"{parts.get('host')}{parts.get('dbname')}"
@@ -78,7 +79,9 @@ class Database:
         self._size = pool_size or Config.MEMORY_STORE_POSTGRES_POOL_SIZE
         overflow = Config.MEMORY_STORE_POSTGRES_MAX_OVERFLOW
         self._most = self._size + (overflow if max_overflow is None else max_overflow)
-        self._pool: ConnectionPool[Connection] | None = None
+        # By process, since a forked child must neither use nor close its parent's sockets.
+        self._pools: dict[int, ConnectionPool[Connection]] = {}
+        weakref.finalize(self, _close_own, self._pools)
         self._opening = threading.Lock()
         self._thread = threading.local()
         self._has_vectors = False
@@ -145,13 +148,11 @@ class Database:
             return cursor.fetchall() if cursor.description else []
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool:
-            pool.close()
+        _close_own(self._pools)
 
     def _open_pool(self) -> ConnectionPool[Connection]:
         with self._opening:
-            if self._pool is None:
+            if os.getpid() not in self._pools:
                 # Directly, since a pool would hide why it cannot connect.
                 with self._own_connection() as connection:
                     _prepare(connection)
@@ -163,7 +164,7 @@ class Database:
                         pool.drain()  # after a restart the others are dead too
                         raise
 
-                self._pool = pool = ConnectionPool(
+                self._pools[os.getpid()] = pool = ConnectionPool(
                     kwargs={"autocommit": True, **self._options},
                     min_size=self._size,
                     max_size=self._most,
@@ -173,8 +174,12 @@ class Database:
                     reconnect_timeout=_WAIT_SECONDS / 2,
                     open=True,
                 )
-                weakref.finalize(self, pool.close)
-            return self._pool
+            return self._pools[os.getpid()]
+
+
+def _close_own(pools: dict[int, ConnectionPool[Connection]]) -> None:
+    if pool := pools.pop(os.getpid(), None):
+        pool.close()
 
 
 def _read_committed(connection: Connection) -> None:
