@@ -132,7 +132,7 @@ def _parse(name: str, text: str, source: str) -> Any:
 def _default(name: str) -> Any:
     if name not in _FOLDERS:
         return SETTINGS[name].default
-    if Path("data/memories").is_dir():
+    if os.path.isdir("data/memories"):  # noqa: PTH112
         return f"data/{_FOLDERS[name]}"
     import platformdirs
 
@@ -144,7 +144,8 @@ def _settings_files() -> list[tuple[Path, dict[str, str | None]]]:
     local = [named, Path(".env.local")] if named else [Path(".env.local"), Path(".env")]
     found = []
     for path in (*local, user_config_file()):
-        if path.is_file():
+        # Unlike `Path.is_file`, this bears a folder that cannot be entered, as under sudo.
+        if os.path.isfile(path):  # noqa: PTH113
             stat, path = path.stat(), path.absolute()
             found.append((path, _read_settings_file(path, (stat.st_mtime_ns, stat.st_size))))
         elif path is named:

@@ -1,5 +1,7 @@
 """The command line: parse, call the library, print."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -61,6 +63,9 @@ def build_app(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> ty
 
 
 def main() -> None:
+    # Looking for cycles among the imported modules, at start and at exit, is a fifth of a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream, errors in ((sys.stdin, "surrogateescape"), (sys.stdout, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(

@@ -14,7 +14,7 @@ from user_memory.limits import checked_user_id
 from user_memory.managers import context, timeline, view
 from user_memory.managers.edit import Edit
 from user_memory.managers.finder import Filters, Finder
-from user_memory.managers.lookup import match_id, require_id
+from user_memory.managers.lookup import match_id, require_id, unknown_id
 from user_memory.managers.shape import EXPERIENCE, Details, Shape
 from user_memory.managers.undo import undo_last
 from user_memory.records import Change, Ending, Json, Memory
@@ -190,6 +190,8 @@ class BaseMemoryManager(Shape):
 
     def restore_memory(self, memory_id: str) -> Memory:
         """Bring back a retired memory by its id, or any earlier version by its archive id."""
+        if self.snapshot() is self._blank:  # a transaction would create the store
+            raise unknown_id(memory_id, "archived memory", "list --archived")
         with self.edit("restore", "restored") as edit:
             ledger = edit.ledger
             listed = timeline.listed_archive(ledger)

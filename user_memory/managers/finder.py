@@ -103,7 +103,9 @@ class Finder:
         last = self._last
         if filters.as_of is not None or not last or last[0] is not ledger:
             memories = filters.candidates(ledger)
-            last = (ledger, memories, self._documents(memories))
+            # Records are never changed in place, so after an add only the new ones need work.
+            kept = last[2] if last and memories[: len(last[1])] == last[1] else []
+            last = (ledger, memories, kept + self._documents(memories[len(kept) :]))
             self._last = last if filters.as_of is None else None
         _, memories, documents = last
         if not memories:

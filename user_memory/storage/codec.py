@@ -43,8 +43,8 @@ _DEFAULTS = {kind: _field_defaults(kind) for kind in (Memory, Message, *RECORD_L
 
 
 def encode(record: Any) -> Json:
-    values = ((name, getattr(record, name), was) for name, was in _DEFAULTS[type(record)].items())
-    return {name: value for name, value, default in values if value != default}
+    defaults = _DEFAULTS[type(record)].items()
+    return {name: value for name, was in defaults if (value := getattr(record, name)) != was}
 
 
 def decode(kind: type[Record], data: Any) -> Record:

@@ -9,7 +9,7 @@ from user_memory.storage.layouts import LAYOUTS
 from user_memory.storage.ledger import Ledger
 from user_memory.times import now, parse_time
 
-_OURS = "bookkeeping"
+OURS = "bookkeeping"
 _UNKNOWN_TIME = "1970-01-02T00:00:00+00:00"
 
 
@@ -27,7 +27,7 @@ def to_document(ledger: Ledger) -> Json:
         "updated_at": now(),
         layout.payload_key: layout.write(ledger.memories.values(), ledger.unreadable),
         **ledger.extra,
-        _OURS: {name: value for name, value in {"details": details, **ours}.items() if value},
+        OURS: {name: value for name, value in {"details": details, **ours}.items() if value},
     }
 
 
@@ -53,7 +53,7 @@ def from_document(user_id: str, document: Any, on_fault: Callable[[str], None] =
     payload = part(extra, layout.payload_key, layout.container, required=True)
     ledger = Ledger(user_id, kind, str(extra.pop("mode", None) or kind), extra=extra)
 
-    ours = dict(part(extra, _OURS, dict))
+    ours = dict(part(extra, OURS, dict))
     for name, plain in PLAIN_FIELDS.items():
         setattr(ledger, name, part(ours, name, plain))
     for name, record_kind in RECORD_LISTS.items():

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from user_memory.errors import InvalidInputError
@@ -61,11 +62,13 @@ class Layout(ABC):
     def details(self, memories: Iterable[Memory]) -> Json:
         """What the payload has no room for, by id."""
         defaults = [item for item in _DETAILS.items() if item[0] not in self.in_payload]
+        names, plain = zip(*defaults, strict=True)
+        values_of = attrgetter(*names)
         found: Json = {}
         for memory in memories:
-            for name, default in defaults:
-                if (value := getattr(memory, name)) != default:
-                    found.setdefault(memory.id, {})[name] = value
+            if (values := values_of(memory)) != plain:
+                each = zip(names, values, plain, strict=True)
+                found[memory.id] = {name: value for name, value, was in each if value != was}
             if "created_at" not in self.in_payload and memory.created_at != memory.updated_at:
                 found.setdefault(memory.id, {})["created_at"] = memory.created_at
         return found

@@ -1,7 +1,7 @@
 """Recovering damaged files. The damaged one is always kept beside the result."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from user_memory.errors import DamagedStoreError
 from user_memory.records import Json
 from user_memory.storage import files
 from user_memory.storage.codec import check_version, dumps
-from user_memory.storage.document import from_document, to_document, vanished
+from user_memory.storage.document import OURS, from_document, to_document, vanished
 from user_memory.storage.history_file import HistoryFile, turn_messages
+from user_memory.storage.layouts import LAYOUTS
 from user_memory.storage.salvage import salvage
 
 _KEPT = ".damaged-"
@@ -35,17 +36,35 @@ def _keep(path: Path, data: bytes) -> str:
     return f"The damaged data is kept as {copy}."
 
 
-def _salvage(path: Path) -> tuple[Json, list[str], str]:
+def _salvage(path: Path, worth: Callable[[Json], int]) -> tuple[Json, list[str], str]:
+    """Either the brackets or the indentation may be what is damaged, so both are tried."""
     data = files.read_file(path) or b""
-    document, faults = salvage(data.decode("utf-8-sig", errors="replace"))
+    text = data.decode("utf-8-sig", errors="replace")
+    readings = (salvage(text, by_indentation=trusted) for trusted in (False, True))
+    document, faults = max(readings, key=lambda reading: worth(reading[0]))
     check_version(document.get("format_version"), path)
     return document, faults, _keep(path, data)
 
 
+def _with_payload(document: Json) -> Json:
+    """If the payload's name is what is damaged, it is the first value of the right kind."""
+    layout = LAYOUTS.get(str(document.get("type")))
+    if layout is None or layout.payload_key in document:
+        return document
+    unnamed = (k for k, v in document.items() if isinstance(v, layout.container) and k != OURS)
+    name = next(unnamed, None)
+    return {layout.payload_key if key == name else key: value for key, value in document.items()}
+
+
+def _whole_records(document: Json) -> int:
+    ledger = from_document("", _with_payload(document), lambda _: None)
+    return 2 * len(ledger.all_versions()) - len(ledger.unreadable) - len(ledger.extra)
+
+
 def repair_memories(path: Path, user_id: str) -> list[str]:
     """The caller holds the file's lock."""
-    document, faults, kept = _salvage(path)
-    ledger = from_document(user_id, document, faults.append)
+    document, faults, kept = _salvage(path, _whole_records)
+    ledger = from_document(user_id, _with_payload(document), faults.append)
     faults += [str(record).rstrip(".") for record in ledger.unreadable]
     ledger.unreadable = []
     lost = vanished(ledger)
@@ -64,7 +83,7 @@ def repair_history(history: HistoryFile) -> list[str]:
         history.last_seq()
     except DamagedStoreError:
         path = history.original_path
-        document, faults, kept = _salvage(path)
+        document, faults, kept = _salvage(path, lambda found: len(str(found.get("conversations"))))
         given, turns = document.get("conversations"), []
         for number, turn in enumerate(given if isinstance(given, list) else [], 1):
             try:

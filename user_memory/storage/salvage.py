@@ -2,67 +2,76 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+_STRING = r'"(?:[^"\\]|\\.)*+"'
 _TOKEN = re.compile(
-    r"""(?P<key>"(?:[^"\\]|\\.)*+")\s*:
-      | (?P<value>(?:"(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*|true|false|null)(?=\s*(?:[,\]}"]|$)))
-      | (?P<open>[\[{]) | (?P<close>[\]}]) | (?P<junk>"(?:[^"\\]|\\.)*+"?|[^\s,"\[\]{}]+)""",
+    rf"""(?P<key>{_STRING})\s*:
+      | (?P<value>(?:{_STRING}|-?\d[\d.eE+-]*|true|false|null)(?=\s*(?:[,\]}}"]|$)))
+      | (?P<open>[\[{{]) | (?P<close>[\]}}]) | (?P<junk>{_STRING}?|[^\s,"\[\]{{}}]+)""",
     re.VERBOSE,
 )
+# A stray character amid the leading blanks counts as one of them.
+_INDENT = re.compile(r"(?:\s*\S(?=\s+\S|[\[{]\s*$|\"\w))?\s*")
 _MAX_DEPTH = 100
 
 
-def salvage(text: str) -> tuple[dict[str, Any], list[str]]:
+class _Open(NamedTuple):
+    container: Any
+    indent: int
+    line: int
+
+
+def salvage(text: str, *, by_indentation: bool) -> tuple[dict[str, Any], list[str]]:
     """The top-level object, and a note on each place that could not be read.
 
-    Commas are ignored, a fault costs one value, and indentation stands in for lost brackets.
+    Commas are ignored and a fault costs one value. What ends a list or an object is its bracket
+    or, with `by_indentation`, a line that is indented no further than its start.
     """
     root: dict[str, Any] = {}
-    stack: list[tuple[Any, int]] = [(root, -1)]  # open containers, with their line's indentation
+    stack = [_Open(root, -1, 0)]
     faults: dict[int, str] = {}
     key: str | None = None
-    closed = False
-    lines = text.split("\n")
+    lines = text.rstrip().split("\n")
     for number, line in enumerate(lines, 1):
-        indent = len(line) - len(line.lstrip())
-        for index, token in enumerate(_TOKEN.finditer(line)):
-            kind, word = token.lastgroup or "", token[token.lastgroup or 0]
-            if index == 0 and indent and kind != "junk":
-                while stack[-1][1] >= indent + (kind == "close"):
-                    stack.pop()
-                if kind == "close" and 0 < stack[-1][1] < indent:
-                    continue  # its opening bracket is lost
+        indent = next(_INDENT.finditer(line)).end() if by_indentation else 0
+        while by_indentation and line.strip() and stack[-1].indent >= indent:
+            stack.pop()
+        for token in _TOKEN.finditer(line, indent):
+            kind, top = token.lastgroup or "", stack[-1].container
             if kind == "close":
-                closed = len(stack) == 1
-                del stack[max(1, len(stack) - 1) :]
+                if top is not root and (not by_indentation or stack[-1].line == number):
+                    stack.pop()
                 continue
             try:
                 if kind == "junk" or len(stack) > _MAX_DEPTH:
-                    raise ValueError(word)
-                value = json.loads({"{": "{}", "[": "[]"}.get(word, word), strict=False)
+                    raise ValueError(kind)
+                value = json.loads(
+                    {"{": "{}", "[": "[]"}.get(token[kind], token[kind]), strict=False
+                )
             except ValueError:
                 faults[number], key = line.strip()[:80], None
                 continue
-            top = stack[-1][0]
             if kind == "key":
                 key = value
                 if isinstance(top, list):  # a record's opening brace is lost
                     top.append({})
-                    stack.append((top[-1], indent - 1))
+                    stack.append(_Open(top[-1], indent - 1, number))
                 continue
             if isinstance(top, list):
                 top.append(value)
             elif key is not None:
                 top[key] = value
-            elif top is root and kind == "open":
+            elif kind == "open" and number in faults:  # only its name is lost
+                top[f"line_{number}"] = value
+            elif kind == "open":  # the file's own brace, or a stray one
                 continue
             else:
                 faults[number] = line.strip()[:80]
             if kind == "open":
-                stack.append((value, indent))
+                stack.append(_Open(value, indent, number))
             key = None
     notes = [f"line {number} could not be read: {line}" for number, line in faults.items()]
-    if not closed:
+    if len(stack) > 1 or not lines[-1].endswith("}"):
         notes.append(f"the file stops short at line {len(lines)}; whatever followed is missing")
     return root, notes
