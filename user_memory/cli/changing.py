@@ -79,7 +79,7 @@ def update_command(
     details = Details(at=at, expires=expires, confidence=confidence, pinned=pin)
     if all(given is None for given in (text, content, tags, session, key, *details.values())):
         raise InvalidInputError("Nothing to change. Give a new text or an option such as --tags.")
-    manager, new = run.manager(), None
+    manager, new = run.reader(), None
     if text is not None or content is not None:
         typed = one_of(text, content, "--content")
         typed = sys.stdin.read().strip() if typed == "-" else typed
@@ -96,7 +96,7 @@ def delete_command(run: Run, memory_id: Id) -> None:
 
     Example: user-memory delete --id 3f2a
     """
-    manager = run.manager()
+    manager = run.reader()
     memory = manager.get_memory(memory_id)
     if memory is None or not manager.delete_memory(memory.id):
         raise unknown_id(memory_id)
@@ -108,7 +108,7 @@ def restore_command(run: Run, memory_id: Id) -> None:
 
     Example: user-memory restore --id 3f2a
     """
-    manager = run.manager()
+    manager = run.reader()
     memory = manager.restore_memory(memory_id)
     run.out.report(manager.describe(memory), f"Restored {memory.id}: {manager.text(memory)}")
 
@@ -151,7 +151,7 @@ def erase_command(
     from user_memory.conversations.erasure import erase, erase_user
 
     def carry_out(dry_run: bool) -> Json:
-        if everything and not (memory_id or session or containing or archived):
+        if everything and (memory_id, session, containing, archived) == (None, None, None, False):
             return erase_user(run.store, run.user, dry_run=dry_run)
         return erase(
             run.reader(),

@@ -85,7 +85,8 @@ def report_lines(report: Json, dry_run: bool = False) -> list[str]:
     for pair in report["judged"]:
         if not pair["accepted"]:
             lines.append(f'both stay: "{pair["older"]}", "{pair["newer"]}" ({pair["reason"]})')
-    total = f"{report['user_id']}: {report['initial_count']} -> {counted(report['final_count'], 'memory')}"
+    left = counted(report["final_count"], "memory")
+    total = f"{report['user_id']}: {report['initial_count']} -> {left}"
     if report["review"]:
         total += f", {counted(len(report['review']), 'pair')} for `user-memory review`"
     return [*lines, f"{total}{' (dry run: nothing was changed)' * dry_run}"]

@@ -1,8 +1,11 @@
 """The MCP server's command."""
 
+import io
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +33,26 @@ def mcp_command(
     if print_config:
         print(json.dumps(_host_config(run), indent=None if run.out.as_json else 2))
         return
-    from user_memory.integrations.mcp_server import build_server
+    with _stdout_diverted():  # once it runs, the SDK does the same
+        from user_memory.integrations.mcp_server import build_server
 
-    build_server(run.manager()).run()
+        server = build_server(run.manager())
+    server.run()
+
+
+@contextmanager
+def _stdout_diverted() -> Iterator[None]:
+    """Anything that a library prints there would break the protocol."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # or it would come out at exit
+    wire = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(wire, 1)
+        os.close(wire)
 
 
 def _host_config(run: Run) -> object:
