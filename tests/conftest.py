@@ -56,6 +56,7 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.chdir(home)
     yield home
+    monkeypatch.undo()
     for name in SETTINGS.keys() & vars(Config).keys():
         delattr(Config, name)
 

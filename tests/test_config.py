@@ -1,0 +1,82 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import REPOSITORY, Cli
+from user_memory import Config, ConfigError, MemoryMode
+from user_memory.config import SETTINGS, user_config_file
+
+
+def test_each_source_overrides_the_one_below(monkeypatch):
+    assert Config.MEMORY_USER == "default_user"
+    user_config_file().parent.mkdir(parents=True)
+    for path in (user_config_file(), Path(".env"), Path(".env.local")):
+        path.write_bytes(f"\ufeffMEMORY_USER={path.name}\r\n".encode())
+        assert path.name == Config.MEMORY_USER
+    monkeypatch.setenv("MEMORY_USER", "environment")
+    assert Config.MEMORY_USER == "environment"
+    Config.MEMORY_USER = "assigned"
+    assert Config.MEMORY_USER == "assigned"
+
+
+def test_a_bad_value_names_its_variable_and_file(cli):
+    Path(".env").write_text("MAX_CONTEXT_LENGTH=lots\n")
+    error = cli("add", "x", code=2).stderr
+    assert "MAX_CONTEXT_LENGTH" in error
+    assert str(Path(".env").absolute()) in error
+    assert "--env-file" in cli("list", "--env-file", "missing.env", code=2).stderr
+
+
+def test_a_relative_path_is_relative_to_its_file(tmp_path):
+    (tmp_path / "job.env").write_text("MEMORY_STORAGE_DIR=kept\n")
+    Cli(None).add("x", "--env-file", tmp_path / "job.env")
+    assert (tmp_path / "kept" / "default_user_memory.json").exists()
+
+
+def test_every_folder_shares_one_store_unless_it_has_data_memories(tmp_path):
+    cli = Cli(None)
+    cli.add("Keeps bees")
+    assert cli.texts(cwd=tmp_path) == ["Keeps bees"]
+    (tmp_path / "data" / "memories").mkdir(parents=True)
+    assert cli.texts(cwd=tmp_path) == []
+
+
+def test_values_are_typed_and_keys_are_checked(monkeypatch):
+    monkeypatch.setenv("MEMORY_MODE", "JSON_Cards")
+    assert Config.MEMORY_MODE is MemoryMode.JSON_CARDS
+    assert Config.validate()
+    Config.PROVIDER = "kimi"
+    with pytest.raises(ConfigError, match="MOONSHOT_API_KEY"):
+        Config.validate()
+    Config.MOONSHOT_API_KEY = "k"
+    assert Config.get_api_key() == "k"
+    Config.create_directories()
+    assert Path(Config.CONVERSATION_HISTORY_DIR).is_dir()
+
+
+def test_doctor_shows_each_source_and_no_secret(cli):
+    Path(".env.local").write_text("OPENAI_API_KEY=sk-marrowick\n")
+    done = cli("doctor", env={"MAX_MEMORY_ITEMS": "5"})
+    assert "MAX_MEMORY_ITEMS = 5 (the environment)" in done.stdout
+    assert ".env.local" in done.stdout
+    assert "marrowick" not in done.stdout + done.stderr + cli("doctor", "--json").stdout
+    assert all(name in done.stdout for name in SETTINGS)
+
+
+def test_the_tracked_env_file_holds_the_defaults(cli):
+    settings = cli.json("doctor", "--env-file", REPOSITORY / ".env")["settings"]
+    defaults = cli.json("doctor")["settings"]
+    assert {n: s["value"] for n, s in settings.items()} == {
+        n: s["value"] for n, s in defaults.items()
+    }
+
+
+@pytest.mark.parametrize("command", ["add", "record"])
+def test_writing_loads_nothing_heavy(cli, command):
+    command = [sys.executable, "-X", "importtime", *cli.command(command, "x")[1:]]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "orjson" in loaded
+    assert not loaded & {"numpy", "onnxruntime", "openai", "rich", "psycopg", "httpx2"}

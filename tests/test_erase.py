@@ -1,0 +1,125 @@
+import shutil
+
+import pytest
+
+from tests.support import files_holding, files_in, texts
+from tests.test_files import SAMPLES
+from user_memory import (
+    ConversationHistory,
+    InvalidInputError,
+    MemoryMode,
+    create_memory_manager,
+    erase,
+)
+
+
+@pytest.fixture
+def manager(tmp_path, words_only):
+    return create_memory_manager("ann", store_path=tmp_path)
+
+
+@pytest.fixture
+def history(manager):
+    return ConversationHistory("ann", store=manager.store)
+
+
+@pytest.mark.parametrize("mode", MemoryMode)
+def test_an_erased_word_is_in_no_file(tmp_path, mode):
+    manager = create_memory_manager("ann", mode, store_path=tmp_path)
+    manager.add_memory("Keeps bees")
+    manager.update_memory(manager.add_memory("Shed code: marrowick"), "Shed code is marrowick")
+    manager.add_memory("Shed code is marrowick")
+    manager.consolidate_memories()
+    for memory, _ in manager.find("marrowick"):
+        erase(manager, memory_id=memory.id)
+    assert files_holding(tmp_path, "marrowick") == []
+    while manager.undo():
+        assert texts(manager) in (["Keeps bees"], [])
+
+
+def test_the_vectors_of_an_erased_memory_go(tmp_path):
+    manager = create_memory_manager("ann", store_path=tmp_path)
+    secret = manager.add_memory("Shed code is marrowick")
+    manager.find("shed")
+    cache = manager.store.cache("ann")
+    assert any(name.startswith("vectors") for name in cache.names())
+    erase(manager, memory_id=secret)
+    assert not any(name.startswith("vectors") for name in cache.names())
+
+
+def test_containing_takes_messages_and_only_the_versions_that_match(manager, history, tmp_path):
+    memory_id = manager.add_memory("Lives at 4 Marrowick Lane")
+    manager.update_memory(memory_id, tags="home")
+    manager.update_memory(memory_id, "Lives at 9 Ash Road")
+    history.add_turn("s", "I left MARROWICK  Lane", "Noted")
+    history.build_indexes()
+    report = erase(manager, containing="marrowick lane")
+    assert (report["versions"], report["messages"]) == (2, 1)
+    assert files_holding(tmp_path, "marrowick") == []
+    assert texts(manager) == ["Lives at 9 Ash Road"]
+    assert [message.content for message in history.messages()] == ["Noted"]
+
+
+def test_a_session_goes_whole_and_the_others_stay(manager, history, tmp_path):
+    for session, word in (("a", "marrowick"), ("b", "bees")):
+        manager.add_memory(word, session)
+        history.add_turn(session, word, word)
+    erase(manager, session_id="a")
+    assert files_holding(tmp_path, "marrowick") == []
+    assert (texts(manager), len(history.get_recent_turns())) == (["bees"], 1)
+
+
+def test_by_id_names_the_source_messages_and_leaves_them(manager, history):
+    message = history.add_message("user", "I keep bees")
+    report = erase(manager, memory_id=manager.add_memory("Keeps bees", sources=[message.id]))
+    assert report["source_messages"] == [message.id]
+    assert erase(manager, memory_id=message.id[:8])["messages"] == 1
+    assert list(history.messages()) == []
+
+
+def test_erasing_the_archive_leaves_current_memories_out_of_undos_reach(manager):
+    manager.update_memory(manager.add_memory("old"), "new")
+    manager.delete_memory(manager.add_memory("gone"))
+    erase(manager, archived=True)
+    assert (texts(manager), manager.snapshot().archive) == (["new"], [])
+    assert [change["action"] for change in manager.list_changes()] == ["add"]
+
+
+def test_it_reaches_what_doctor_kept_and_the_originals_history(tmp_path, words_only):
+    shutil.copytree(SAMPLES / "original", tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "notes_memory.json"
+    path.write_text(path.read_text()[:-5])
+    manager_store = ConversationHistory("notes", store_path=tmp_path).store
+    manager_store.repair("notes")
+    report = erase(create_memory_manager("notes", store=manager_store), containing="bristol")
+    assert len(report["copies"]) == 1
+    assert not any(path.name.startswith("notes") for path in files_holding(tmp_path, "bristol"))
+    assert files_holding(tmp_path, "Congratulations")
+
+
+def test_all_leaves_nothing_even_of_a_damaged_user(cli):
+    cli.add("Keeps bees")
+    cli("record", "I keep bees")
+    cli("query", "bees", "--in", "all")
+    (cli.store / "default_user_memory.json").write_text('{"notes": ["bees"')
+    cli("erase", "--all", "--yes")
+    assert not any(files_in(cli.store).values())
+
+
+def test_nothing_goes_without_yes_or_with_dry_run(cli, words_only):
+    cli.add("Keeps bees")
+    before = files_in(cli.store)
+    assert "--yes" in cli("erase", "--containing", "bees", code=2).stderr
+    assert cli.json("erase", "--all", "--dry-run")["versions"] == 1
+    cli("erase", "--all", "--containing", "", "--yes", code=2)
+    assert files_in(cli.store) == before
+
+
+@pytest.mark.parametrize(
+    "selectors", [{}, {"containing": " "}, {"archived": True, "session_id": "s"}]
+)
+def test_it_needs_exactly_one_real_selector(manager, selectors):
+    manager.add_memory("Keeps bees")
+    with pytest.raises(InvalidInputError):
+        erase(manager, **selectors)
+    assert texts(manager) == ["Keeps bees"]

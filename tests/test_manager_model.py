@@ -1,0 +1,102 @@
+"""Each manager against a plain dictionary."""
+
+import tempfile
+from itertools import pairwise
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from user_memory import JSONMemoryStore, MemoryMode, create_memory_manager, erase
+
+TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=12).filter(str.strip)
+PICK = st.integers(0, 50)
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, mode, folder):
+        super().__init__()
+        self.folder = tempfile.mkdtemp(dir=folder)
+        self.manager = create_memory_manager("ann", mode, store_path=self.folder)
+        self.current, self.deleted, self.earlier, self.ever = {}, {}, [], set()
+
+    def changing(self):
+        self.earlier.append((dict(self.current), dict(self.deleted)))
+
+    def one_of(self, records, pick):
+        return list(records)[pick % len(records)]
+
+    @rule(text=TEXTS)
+    def add(self, text):
+        self.changing()
+        self.current[memory_id := self.manager.add_memory(text)] = text
+        self.ever.add((memory_id, text))
+
+    @precondition(lambda self: self.current)
+    @rule(pick=PICK, text=TEXTS)
+    def update(self, pick, text):
+        memory_id = self.one_of(self.current, pick)
+        if text != self.current[memory_id]:
+            self.changing()
+        assert self.manager.update_memory(memory_id, text)
+        self.current[memory_id] = text
+        self.ever.add((memory_id, text))
+
+    @precondition(lambda self: self.current)
+    @rule(pick=PICK)
+    def delete(self, pick):
+        self.changing()
+        assert self.manager.delete_memory(memory_id := self.one_of(self.current, pick))
+        self.deleted[memory_id] = self.current.pop(memory_id)
+
+    @precondition(lambda self: self.deleted)
+    @rule(pick=PICK)
+    def restore(self, pick):
+        self.changing()
+        self.manager.restore_memory(memory_id := self.one_of(self.deleted, pick))
+        self.current[memory_id] = self.deleted.pop(memory_id)
+
+    @rule()
+    def undo(self):
+        assert bool(self.manager.undo()) == bool(self.earlier)
+        if self.earlier:
+            self.current, self.deleted = self.earlier.pop()
+
+    @precondition(lambda self: self.current)
+    @rule(pick=PICK)
+    def erase(self, pick):
+        erase(self.manager, memory_id=(gone := self.one_of(self.current, pick)))
+        states = [*self.earlier, (self.current, self.deleted)]
+        for state in states:
+            for records in state:
+                records.pop(gone, None)
+        self.earlier = [state for state, following in pairwise(states) if state != following]
+        self.ever = {pair for pair in self.ever if pair[0] != gone}
+
+    @invariant()
+    def the_file_agrees_and_nothing_is_lost(self):
+        ledger = JSONMemoryStore(self.folder).read("ann") or self.manager.snapshot()
+        assert {m.id: self.manager.text(m) for m in ledger.memories.values()} == self.current
+        assert {(m.id, self.manager.text(m)) for m in ledger.all_versions()} == self.ever
+
+
+@pytest.mark.parametrize("mode", MemoryMode)
+def test_a_manager_behaves_like_a_dictionary(mode, tmp_path, words_only):
+    run_state_machine_as_test(
+        lambda: Machine(mode, tmp_path),
+        settings=settings(
+            max_examples=20,
+            stateful_step_count=25,
+            derandomize=True,
+            deadline=None,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

@@ -1,0 +1,234 @@
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.model_server import KEY, ModelServer
+from tests.support import files_holding
+from user_memory import (
+    AgentExperience,
+    AgentMemoryConfig,
+    ConfigError,
+    Fact,
+    FAISSVectorStoreConfig,
+    InMemoryMemoryStore,
+    InvalidInputError,
+    JSONMemoryStore,
+    MemoryAIMessage,
+    MemoryBase,
+    MemoryConfig,
+    MemoryFactory,
+    MemoryHumanMessage,
+    MemorySummary,
+    MemoryToolMessage,
+    MessageMetadata,
+    MilvusVectorStoreConfig,
+    OpenAIEmbeddingConfig,
+    UserProfile,
+)
+
+LONG_TERM = AgentMemoryConfig(enable_long_term=True)
+ANN = {"user_id": "ann"}
+
+
+def said(content, kind=MemoryHumanMessage, **metadata):
+    return kind(content=content, metadata=MessageMetadata(**{**ANN, **metadata}))
+
+
+def contents(items):
+    return [item.content for item in items]
+
+
+@pytest.fixture
+def memory(store):
+    MemoryFactory.init(custom_memory_store=store, config=MemoryConfig(provider="aworld"))
+    return MemoryFactory.instance()
+
+
+def test_the_instance_is_shared_and_in_memory_by_default(own_home):
+    MemoryFactory.init()
+    memory = MemoryFactory.instance()
+    memory.add(MemoryHumanMessage(content="test"))
+    assert isinstance(memory, MemoryBase)
+    assert isinstance(memory.store, InMemoryMemoryStore)
+    assert len(MemoryFactory.instance().get_all()) == 1
+    assert list(own_home.iterdir()) == []
+    with pytest.raises(ConfigError, match="Supported: aworld"):
+        MemoryFactory.init(config=MemoryConfig(provider="mem0"))
+
+
+def test_filters_ordering_and_paging(memory, store):
+    for day, topic in ((3, "food"), (1, "food"), (2, "work")):
+        stamp = datetime(2024, 5, day, 23, 30)
+        memory.add(said(f"day {day}", topic=topic, task_id=f"t{day}", rank=-day, timestamp=stamp))
+    memory.add(said("not hers", user_id="bob", topic="food"))
+    later = MemoryFactory.init(custom_memory_store=store)
+
+    assert contents(later.get(ANN)) == ["day 1", "day 2", "day 3"]
+    assert contents(later.get_all(filters=ANN, limit=1, offset=1)) == ["day 2"]
+    assert contents(later.get_all(ANN, order_by="rank")) == ["day 3", "day 2", "day 1"]
+    assert contents(later.get_all({"task_id": "t2"})) == ["day 2"]
+    assert contents(later.get_all({**ANN, "since": "2024-05-02", "until": "2024-05-02"})) == [
+        "day 2"
+    ]
+    assert contents(later.history("ann:food")) == ["day 1", "day 3"]
+    assert later.get_first({"topic": "none"}) is None
+    latest = later.get_first(filters=ANN, order_by="timestamp", descending=True)
+    assert latest.metadata.timestamp == datetime(2024, 5, 3, 23, 30, tzinfo=UTC)
+    assert latest.metadata.topic == latest.metadata["topic"] == "food"
+    assert later.get(latest.id) == latest
+    with pytest.raises(InvalidInputError, match="user_id"):
+        later.get_all({"user_id": None})
+
+
+def test_delete_is_soft_and_needs_a_filter(memory):
+    message = memory.add(said("I keep bees", session_id="old"))
+    fact = memory.add(said("Keeps bees", Fact, session_id="old"))
+    memory.add(said("hello", session_id="new"))
+    for nothing in (None, {}, {"session_id": None}, {**ANN, "session_id": None}):
+        with pytest.raises(InvalidInputError):
+            memory.delete(nothing)
+    assert memory.delete({"session_id": "old"}) == 2
+    assert contents(memory.get_all(ANN)) == ["hello"]
+    assert memory.search("bees", filters=ANN) == []
+    for item_id in (message, fact):
+        assert memory.history(item_id)[0].archived_at
+        assert memory.restore(item_id)
+    assert len(memory.get_all(ANN)) == 3
+
+
+def test_an_item_added_again_under_its_id_has_versions(memory):
+    fact = said("Lives in Leeds", Fact)
+    memory.add(fact)
+    memory.add(fact.model_copy(update={"content": "Lives in York"}))
+    assert contents(memory.history(fact.id)) == ["Lives in Leeds", "Lives in York"]
+
+
+def test_retention_archives_or_erases_by_age(tmp_path):
+    memory = MemoryFactory.init(JSONMemoryStore(tmp_path))
+    for kind in (MemoryHumanMessage, Fact):
+        memory.add(said("marrowick", kind, timestamp=datetime(2020, 1, 1)))
+    memory.add(said("recent"))
+    assert memory.apply_retention(timedelta(days=30)) == 2
+    assert files_holding(tmp_path, "marrowick")
+    assert memory.apply_retention(timedelta(days=30), ANN, erase=True) == 2
+    assert not files_holding(tmp_path, "marrowick")
+    assert contents(memory.get_all()) == ["recent"]
+
+
+def test_messages_lead_to_a_profile_facts_and_experience_across_sessions(memory):
+    task = {"session_id": "s1", "task_id": "t1", "agent_id": "guide", "application_id": "maps"}
+    calls = [{"id": "c1", "function": {"name": "find_route", "arguments": "{}"}}]
+
+    async def scenario():
+        await memory.add(said("I keep bees."), AgentMemoryConfig())
+        for item in (
+            said("I love hiking in the Alps.", role="user", **task),
+            said("I went to Norway last year. Can you plan a route?", **task),
+            MemoryAIMessage(tool_calls=calls, metadata=MessageMetadata(**ANN, **task)),
+            said("3 routes", MemoryToolMessage, **task),
+            said("Take the ridge route.", MemoryAIMessage, **task),
+            said("I love hiking in Wales.", user_id="bob"),
+        ):
+            await memory.add(item, agent_memory_config=LONG_TERM)
+        return await asyncio.gather(
+            memory.retrival_user_profile(
+                user_id="ann", user_input="What gear for my next hike?", limit=3
+            ),
+            memory.retrival_facts(
+                user_id="ann", user_input="Tell me about my previous trips.", limit=5
+            ),
+            memory.retrival_agent_experience("guide", "planning a route"),
+            memory.retrieve_facts("ann", "hiking", filters={"application_id": "other"}),
+            memory.retrieve_facts("ann", "Tell me about my previous trips.", threshold=0.99),
+            memory.retrieve_facts("ann", "bees"),
+        )
+
+    profile, facts, experience, *nothing = asyncio.run(scenario())
+    assert contents(profile) == ["I love hiking in the Alps."]
+    assert "I went to Norway last year." in contents(facts)
+    assert "find_route" in experience[0].content
+    assert nothing == [[], [], []]
+    assert memory.get_all({**ANN, "role": "assistant"})[0].tool_calls == calls
+
+
+def test_add_stores_however_it_is_called():
+    memory = MemoryFactory.init()
+
+    async def forgets_to_await():
+        memory.add(said("I keep hens."), LONG_TERM)
+
+    memory.add(said("I keep bees."), LONG_TERM)
+    assert memory.get(asyncio.run(memory.add(said("I play piano."), LONG_TERM)))
+    asyncio.run(forgets_to_await())
+    assert len(memory.get_all({"type": ["fact", "user_profile"]})) == 3
+
+
+def test_awaited_work_leaves_the_event_loop_free(words_only):
+    class Gated(InMemoryMemoryStore):
+        """A read goes on only once the loop has had a turn."""
+
+        loop = None
+
+        def read(self, user_id):
+            if self.loop:
+                asyncio.run_coroutine_threadsafe(asyncio.sleep(0), self.loop).result(timeout=20)
+            return super().read(user_id)
+
+    memory = MemoryFactory.init(Gated())
+    memory.add(said("hello"))
+
+    async def scenario():
+        memory.store.loop = asyncio.get_running_loop()
+        await memory.add(said("I keep bees."), LONG_TERM)
+        return await memory.retrieve_facts("ann", "bees")
+
+    assert contents(asyncio.run(scenario())) == ["I keep bees."]
+
+
+def test_a_long_session_gets_a_summary_and_keeps_its_turns():
+    memory, config = MemoryFactory.init(), AgentMemoryConfig(enable_summary=True, summary_rounds=2)
+    for place in ("Lisbon", "Porto", "Faro", "Braga"):
+        memory.add(said(f"The trip goes through {place}.", session_id="s", task_id="t"), config)
+    (summary,) = memory.get_all({"memory_type": "summary", "task_id": "t"})
+    assert isinstance(summary, MemorySummary)
+    assert "Lisbon" in summary.content
+    assert summary.id in [hit.id for hit in memory.search("Lisbon", filters=ANN)]
+    assert len(memory.get_all({"memory_type": "message"})) == 4
+
+
+@pytest.mark.parametrize("mode", ["notes", "advanced_json_cards"])
+def test_it_shares_a_store_with_the_command_line(cli, mode):
+    cli.add("My line manager is Priya", "--user", "ann", "--memory-mode", mode)
+    memory = MemoryFactory.init(JSONMemoryStore(cli.store))
+    found = asyncio.run(memory.retrieve_facts("ann", "Who is my boss?"))
+    assert contents(found) == ["My line manager is Priya"]
+    memory.add(said("I keep bees."), LONG_TERM)
+    memory.add(said("Is left-handed", UserProfile))
+    memory.add(said("Retrying fixed it", AgentExperience, agent_id="guide"))
+    context = cli("show", "--user", "ann").stdout
+    assert [word in context for word in ("bees", "left-handed", "Retrying")] == [True, True, False]
+
+
+@pytest.mark.parametrize("backend", ["faiss", "milvus"])
+def test_another_vector_store_keeps_users_apart(tmp_path, backend):
+    vectors = {
+        "faiss": FAISSVectorStoreConfig(index_path=str(tmp_path / "faiss")),
+        "milvus": MilvusVectorStoreConfig(uri=str(tmp_path / "milvus.db")),
+    }[backend]
+    memory = MemoryFactory.init(config=MemoryConfig(vector_store_config=vectors))
+    for user, name in (("ann", "Priya"), ("bob", "Zed")):
+        memory.add(said(f"My line manager is {name}", Fact, user_id=user))
+        found = asyncio.run(memory.retrieve_facts(user, "Who is my boss?"))
+        assert contents(found) == [f"My line manager is {name}"]
+    assert list(tmp_path.iterdir())
+
+
+def test_an_embedding_endpoint_is_used_when_it_is_given():
+    with ModelServer() as server:
+        endpoint = OpenAIEmbeddingConfig(model="small", api_key=KEY, base_url=server.url)
+        memory = MemoryFactory.init(config=MemoryConfig(embedding_config=endpoint))
+        memory.add(said("Keeps bees", Fact))
+        assert contents(memory.search("bees", filters=ANN)) == ["Keeps bees"]
+    assert {"bees", "Keeps bees"} <= set(server.embedded)
+    assert KEY not in repr(memory.config)
