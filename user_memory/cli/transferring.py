@@ -9,7 +9,7 @@ import typer
 
 from user_memory.cli.output import counted
 from user_memory.cli.run import DryRun, Run
-from user_memory.errors import InvalidInputError
+from user_memory.errors import InvalidInputError, NotFoundError
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.json_store import JSONMemoryStore
@@ -48,13 +48,14 @@ def import_command(
             dry_run=dry_run,
             progress=progress,
         )
-    added = f"{counted(report['memories_added'], 'memory')} and {counted(report['messages_added'], 'message')}"
+    memories, messages = report["memories_added"], report["messages_added"]
+    added = f"{counted(memories, 'memory')} and {counted(messages, 'message')}"
     lines = [f"{'Would add' if dry_run else 'Added'} {added} ({report['format'] or 'empty file'})."]
     if report["archived_added"]:
         lines.append(f"To the archive: {report['archived_added']:,}.")
     lines += [f"Skipped {count:,}: {reason}." for reason, count in report["skipped"].items()]
     run.out.report(report, *lines)
-    if report["messages_added"] and not dry_run:
+    if messages and not dry_run:
         watched = sys.stderr.isatty()  # a script is not kept waiting for vectors
         run.name_services(searches=watched, history=True)
         try:
@@ -81,14 +82,15 @@ def export_command(
     """
     path = Path(output or file or "-")
     by_ending = {".md": "markdown", ".csv": "csv"}.get(path.suffix.lower(), "json")
-    pieces = export_user(run.reader(), (format or by_ending).lower())
+    text = export_user(run.reader(), (format or by_ending).lower())
+    pieces = (piece.encode(errors="replace") for piece in text)
     if str(path) == "-":
-        sys.stdout.writelines(pieces)
+        sys.stdout.buffer.writelines(pieces)
         return
     if isinstance(run.store, JSONMemoryStore) and run.store.owns(path):
         raise InvalidInputError(f"{path} would be one of the store's own files. Choose another.")
     with disk_errors("write", path):
-        write_whole(path, (piece.encode() for piece in pieces))
+        write_whole(path, pieces)
     run.out.report({"file": str(path)}, f"Wrote {path}.")
 
 
@@ -119,4 +121,9 @@ def migrate_command(
         )
         return True
 
-    raise typer.Exit(0 if run.for_each(run.users(run.named_user is None), work) else 1)
+    users = run.users(everyone=True)
+    if run.named_user and run.user not in users:
+        raise NotFoundError(
+            f"Nothing is stored for {run.user} in {run.store.location}. See `users`."
+        )
+    raise typer.Exit(0 if run.for_each([run.user] if run.named_user else users, work) else 1)

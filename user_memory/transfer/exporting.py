@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from user_memory.conversations.history import ConversationHistory
@@ -21,7 +20,7 @@ from user_memory.times import day, now
 from user_memory.transfer.formats.stores import EXPORT_MARK
 from user_memory.transfer.formats.table import FORMULA_START
 
-_MARKUP = re.compile(r"[\\`*\[\]<]|(?<!\w)_|^[#>+-]")
+_MARKUP = re.compile(r"[\\`*\[\]<&~]|(?<!\w)_|^[#>+=-]")
 
 
 def _history(manager: BaseMemoryManager) -> ConversationHistory:
@@ -42,12 +41,13 @@ def _json(manager: BaseMemoryManager) -> Iterator[str]:
 
 def _markdown(manager: BaseMemoryManager) -> Iterator[str]:
     def plain(text: str) -> str:
-        return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text))
+        return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text).strip())
 
+    # All but the current memories' text is quoted, so that an import takes nothing else.
     yield f"# Memories of {plain(manager.user_id)}\n\n"
     for memory in manager.list_memories():
-        yield f"- {plain(manager.context_line(memory, manager.titled_text(memory)))}\n"
-    # What follows is quoted and not listed, so that an import takes only the current memories.
+        yield f"- {plain(manager.titled_text(memory))}\n"
+        yield f"  > {plain(', '.join((day(memory.said), *memory.tags)))}\n"
     for index, entry in enumerate(listed_archive(manager.snapshot())):
         period = f"{day(entry.memory.said)} to {day(entry.ended_at)}, {entry.ending}"
         yield "\n## Archive\n" * (not index)
@@ -65,9 +65,11 @@ def _table(columns: str, rows: Iterable[Json]) -> Iterator[str]:
         text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
         return f"'{text}" if FORMULA_START.match(text) else text
 
-    names = columns.split()
-    for row in chain([names], ([cell(row[name]) for name in names] for row in rows)):
-        csv.writer(line := io.StringIO()).writerow(row)
+    yield ",".join(names := columns.split()) + "\r\n"
+    for row in rows:
+        # Quoted, or a spreadsheet that splits at semicolons would start a new cell at one.
+        writer = csv.writer(line := io.StringIO(), quoting=csv.QUOTE_ALL)
+        writer.writerow(cell(row[name]) for name in names)
         yield line.getvalue()
 
 

@@ -1,11 +1,10 @@
 """Adding imported memories to a user's own, without adding any twice."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from user_memory.errors import InvalidInputError, LimitError
-from user_memory.limits import checked_json
+from user_memory.errors import LimitError
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.edit import Edit
 from user_memory.managers.factory import create_memory_manager
@@ -14,7 +13,11 @@ from user_memory.records import Archived, Ending, Memory, digest
 from user_memory.storage.in_memory import InMemoryMemoryStore
 from user_memory.storage.ledger import Ledger
 from user_memory.times import instant, now
-from user_memory.transfer.items import Note, Skip
+from user_memory.transfer.items import Note, Skip, guarded
+
+
+def _wording(text: str, said: str | None = None) -> str:
+    return digest(text.split(), said and instant(said))
 
 
 class Intake:
@@ -22,130 +25,130 @@ class Intake:
 
     def __init__(self, manager: BaseMemoryManager) -> None:
         self._manager = manager
-        self._current: list[Memory] = []
-        self._past: list[Archived] = []
-        self._dated: dict[str, bool] = {}  # for each that was a plain note
-        self._kept_apart: dict[str, list[str]] = {}
-        self._spent: list[str] = []
-        self._extra: dict[str, object] = {}
+        # Each with its marks: it is not new if the user's ledger has one of them.
+        self.records: list[tuple[Memory | Archived, set[str]]] = []
+        self._bookkeeping: list[Ledger] = []
 
     def take_notes(self, notes: list[Note]) -> Iterator[Skip]:
-        drafts = []
+        drafts: dict[str, tuple[Note, Memory]] = {}
+
+        def draft(note: Note) -> Iterator[Skip]:
+            origin = digest(note.source_id, _wording(note.text, note.at))
+            if origin in drafts:
+                yield Skip("repeats within the file")
+                return
+            memory = self._manager.draft(note.text, note.session_id, note.tags, **note.details)
+            drafts[origin] = note, replace(memory, origins=(origin,))
+
+        # A file that must pass the cap is refused before the work of checking each note.
+        counted = {n.text for n in notes if not (n.replaced_by or n.details.get("pinned"))}
+        own = self._manager.snapshot()
+        self._check_cap(len(counted) - len(own.all_versions()) - len(own.spent_origins))
         for note in notes:
-            try:
-                memory = self._manager.draft(note.text, note.session_id, note.tags, **note.details)
-            except (TypeError, ValueError) as error:
-                yield Skip(str(error).rstrip("."), note.place)
-                continue
-            at = note.details.get("at")
-            origin = digest(note.source_id, note.text, at and instant(memory.said))
-            drafts.append((note, replace(memory, origins=(origin,))))
-            self._dated[memory.id] = bool(at)
-        by_source = {note.source_id: memory for note, memory in drafts}
-        for note, memory in drafts:
-            if not note.replaced_by:
-                self._current.append(memory)
-                continue
-            newer = by_source.get(note.replaced_by)
-            ended_at, successor = (newer.said, newer.id) if newer else (now(), None)
-            reason = "replaced in the tool that it came from"
-            self._past.append(
-                Archived("", memory, Ending.SUPERSEDED, reason, ended_at, "", successor)
-            )
+            yield from guarded(note.place, draft, note)
+        by_source = {note.source_id: memory for note, memory in drafts.values()}
+        for origin, (note, memory) in drafts.items():
+            # The last two recognise what we exported ourselves as CSV or Markdown.
+            marks = {
+                origin,
+                _wording(note.text, note.at),
+                digest(note.source_id, note.at, note.text),
+            }
+            ended = note.replaced_by and _superseded(memory, by_source.get(note.replaced_by))
+            self.records.append((ended or memory, marks))
 
     def take_ledger(self, source: Ledger) -> Iterator[Skip]:
-        manager, own = self._manager, self._manager.snapshot()
+        new_id, convert = self._conversion(source)
+        # Here they all get one change's id, after which the periods' ends cannot be worked out.
+        periods = {entry.archive_id: entry for entry in past_periods(source)}
+
+        def take(memory: Memory, entry: Archived | None) -> list[Skip]:
+            record: Memory | Archived = (converted := convert(memory))
+            if entry:
+                successor = entry.successor and new_id(entry.successor)
+                record = replace(entry, memory=converted, successor=successor)
+            self.records.append((record, {memory.origin, entry.archive_id if entry else ""}))
+            return []
+
+        past = [(entry.memory, periods.get(entry.archive_id, entry)) for entry in source.archive]
+        for memory, entry in (*past, *((memory, None) for memory in source.memories.values())):
+            yield from guarded(f"record {memory.id}", take, memory, entry)
+        kept_apart = {name: list(map(new_id, ids)) for name, ids in source.kept_apart.items()}
+        reviews = [r for r in source.reviews if all(new_id(i) == i for i in (r.older, r.newer))]
+        self._bookkeeping.append(replace(source, kept_apart=kept_apart, reviews=reviews))
+
+    def _conversion(
+        self, source: Ledger
+    ) -> tuple[Callable[[str], str], Callable[[Memory], Memory]]:
+        """What an id and a version become here. All versions of a memory keep one id."""
+        manager = self._manager
+        shape = create_memory_manager(manager.user_id, source.layout, store=InMemoryMemoryStore())
+        same_layout, folders = source.layout == manager.layout, manager.draft("-").key[:-1]
         # Two files may use one id for unrelated notes. Cards with one key are versions of it.
         begun = {(memory.id, memory.created_at) for memory in source.all_versions()}
-        held = {memory.id for memory in own.all_versions() if not memory.key}
-        held -= {m.id for m in own.all_versions() if (m.id, m.created_at) in begun}
-        shape = create_memory_manager(own.user_id, source.layout, store=InMemoryMemoryStore())
+        own = [memory for memory in manager.snapshot().all_versions() if not memory.key]
+        taken = {m.id for m in own} - {m.id for m in own if (m.id, m.created_at) in begun}
 
-        converted = source.layout != manager.layout
-
-        def place_of(memory_id: str) -> tuple[str, tuple[str, ...]]:
-            """The id and the key that a memory gets here, the same for each of its versions."""
-            if not (converted or memory_id in held):
-                return memory_id, ()
-            name = digest(source.user_id, memory_id)
-            key = (*manager.draft("-").key[:-1], name) if manager.layout != "notes" else ()
-            return ".".join(key) or name, key
+        def new_id(old: str) -> str:
+            kept = same_layout and old not in taken
+            return old if kept else ".".join((*folders, digest(source.user_id, old)))
 
         def convert(memory: Memory) -> Memory:
-            content = checked_json(memory.content, "It")
-            if converted:
-                content = manager.draft(shape.titled_text(memory)).content
-            memory_id, key = place_of(memory.id)
-            moved = memory_id != memory.id
-            return replace(memory, id=memory_id, key=key, content=content) if moved else memory
-
-        ends = {entry.archive_id: entry.ended_at for entry in past_periods(source)}
-        records: list[Memory | Archived] = [*source.memories.values(), *source.archive]
-        for record in records:
-            memory = record.memory if isinstance(record, Archived) else record
-            try:
-                memory = convert(memory)
-            except (InvalidInputError, LimitError) as error:
-                yield Skip(str(error).rstrip("."), f"record {memory.id}")
-                continue
-            if isinstance(record, Memory):
-                self._current.append(memory)
-                continue
-            successor = record.successor and place_of(record.successor)[0]
-            ended_at = ends.get(record.archive_id, record.ended_at)
-            self._past.append(
-                replace(record, memory=memory, successor=successor, ended_at=ended_at)
+            if (memory_id := new_id(memory.id)) == memory.id:
+                return memory
+            return replace(
+                memory,
+                id=memory_id,
+                key=tuple(memory_id.split(".")) if folders else (),
+                content=manager.draft(shape.titled_text(memory)).content,
+                origins=(*memory.origins, memory.origin),
             )
-        for label, group in source.kept_apart.items():
-            self._kept_apart[label] = [place_of(memory_id)[0] for memory_id in group]
-        self._spent += source.spent_origins
-        self._extra |= source.extra
+
+        return new_id, convert
+
+    def _marks(self, ledger: Ledger) -> set[str]:
+        manager = self._manager
+        marks = {*ledger.spent_origins, *(entry.archive_id for entry in ledger.archive)}
+        # What was undone may be imported again.
+        past = [entry.memory for entry in ledger.archive if entry.ending is not Ending.UNDONE]
+        for memory in (*past, *ledger.memories.values()):
+            marks |= {memory.origin, *memory.origins, _wording(manager.text(memory), memory.said)}
+        for memory in ledger.memories.values():
+            marks |= {_wording(manager.text(memory)), _wording(manager.titled_text(memory))}
+        return marks
 
     def put_into(self, edit: Edit) -> Counter[str]:
         """Counts what was `added` and `archived`, and what was `known` already."""
-        ledger, text = edit.ledger, self._manager.text
-        # What was undone may be imported again.
-        standing = [e.memory for e in ledger.archive if e.ending is not Ending.UNDONE]
-        standing += ledger.memories.values()
-        known = {origin for m in standing for origin in (m.origin, *m.origins)}
-        known.update(ledger.spent_origins)
-        texts = {text(memory) for memory in ledger.memories.values()}
-        dated = {(text(memory), instant(memory.said)) for memory in standing}
-        archive_ids = {entry.archive_id for entry in ledger.archive}
-
-        def is_known(memory: Memory) -> bool:
-            if memory.id not in self._dated:
-                return memory.origin in known
-            # The same words, with no date or the same one, are our own CSV or Markdown read back.
-            words, origin = text(memory), memory.origins[0]
-            same = (
-                (words, instant(memory.said)) in dated if self._dated[memory.id] else words in texts
-            )
-            same = same or origin in known
-            known.add(origin)
-            return same
-
+        ledger, known = edit.ledger, self._marks(edit.ledger)
         counts: Counter[str] = Counter()
-        for entry in self._past:
-            if is_known(entry.memory) or entry.archive_id in archive_ids:
+        for record, marks in self.records:
+            if marks & known:
                 counts["known"] += 1
-            else:
-                edit.file_away(entry)
+            elif isinstance(record, Archived):
+                edit.file_away(record)
                 counts["archived"] += 1
-        for memory in self._current:
-            if is_known(memory):
-                counts["known"] += 1
             else:
-                edit.add(memory)
+                edit.add(record)
                 counts["added"] += 1
-        ledger.kept_apart |= self._kept_apart
-        ledger.spent_origins = list(dict.fromkeys(ledger.spent_origins + self._spent))
-        ledger.extra = self._extra | ledger.extra
+        for source in self._bookkeeping:
+            ledger.kept_apart |= source.kept_apart
+            ledger.spent_origins = list(dict.fromkeys(ledger.spent_origins + source.spent_origins))
+            ledger.extra = source.extra | ledger.extra
+            if counts["added"]:  # else they were carried before, and may have been decided since
+                ledger.reviews = list({r.id: r for r in source.reviews + ledger.reviews}.values())
+        if counts["added"]:
+            self._check_cap(sum(not memory.pinned for memory in ledger.memories.values()))
+        return counts
 
-        cap, total = self._manager.max_items, sum(not m.pinned for m in ledger.memories.values())
-        if counts["added"] and 0 < cap < total:
+    def _check_cap(self, total: int) -> None:
+        if 0 < (cap := self._manager.max_items) < total:
             raise LimitError(
-                f"This import would make {total:,} notes, past MAX_MEMORY_ITEMS={cap:,}. "
+                f"This import would make at least {total:,} notes, past MAX_MEMORY_ITEMS={cap:,}. "
                 "Nothing was changed. Raise that setting (0 is no limit) and run it again."
             )
-        return counts
+
+
+def _superseded(memory: Memory, newer: Memory | None) -> Archived:
+    ended_at, successor = (newer.said, newer.id) if newer else (now(), None)
+    reason = "replaced in the tool that it came from"
+    return Archived("", memory, Ending.SUPERSEDED, reason, ended_at, "", successor)

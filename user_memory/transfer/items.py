@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from user_memory.conversations.history import new_message
 from user_memory.errors import AmbiguousDateError, TransferError
@@ -30,6 +31,10 @@ class Note:
     details: Details = field(default_factory=lambda: Details())
     replaced_by: str | None = None  # another note's `source_id`
 
+    @property
+    def at(self) -> str | None:
+        return str(at) if (at := self.details.get("at")) else None
+
 
 class Owner(NamedTuple):
     """The next item belongs to this user of the other tool."""
@@ -43,6 +48,7 @@ class Skip(NamedTuple):
 
 
 Item = Message | Note | Ledger | Owner | Skip
+Read = TypeVar("Read", bound=Item)
 
 
 class JSONFormat(ABC):
@@ -62,7 +68,7 @@ class JSONFormat(ABC):
         return iter(())
 
 
-def guarded(place: str, read: Callable[..., Iterable[Item]], *given: Any) -> Iterator[Item]:
+def guarded(place: str, read: Callable[..., Iterable[Read]], *given: Any) -> Iterator[Read | Skip]:
     """Other programs' files can hold anything anywhere. A fault costs one record."""
     try:
         yield from read(*given)
@@ -88,6 +94,16 @@ def label(value: Any) -> str | None:
 
 def first_of(record: Json, *names: str) -> Any:
     return next((record[name] for name in names if record.get(name) not in (None, "")), None)
+
+
+def snake_keys(record: Json) -> Json:
+    """`userId`, `User ID` and `user_id` are one key."""
+    return {_snake(key): value for key, value in record.items()}
+
+
+@lru_cache(256)
+def _snake(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
 
 
 def stamp(value: Any) -> str | None:

@@ -22,7 +22,7 @@ _SPACE = re.compile(r"\s*")
 class Record(NamedTuple):
     place: str
     value: Any  # a `ValueError` for a line that does not parse
-    envelope: Json  # the other keys of the top-level object, as far as they are read
+    envelope: Json  # the other keys of the top-level object
 
 
 class End(NamedTuple):
@@ -47,6 +47,15 @@ def json_lines(text: TextIO) -> Iterator[Record]:
 
 def json_records(text: TextIO) -> Iterator[Record]:
     """The items of a top-level list or of an object's record lists, else the object itself."""
+    # An object is read twice, since what follows a list may say how to take its records.
+    envelopes = []
+    if _Reader(text).peek() == "{":
+        envelopes = [r.envelope for r in _records(text, iter(())) if isinstance(r.value, End)]
+    return _records(text, iter(envelopes))
+
+
+def _records(text: TextIO, envelopes: Iterator[Json]) -> Iterator[Record]:
+    text.seek(0)
     reader = _Reader(text)
     while first := reader.peek():
         if first == "[":
@@ -58,6 +67,7 @@ def json_records(text: TextIO) -> Iterator[Record]:
             key = str(reader.value())
             reader.expect(":")
             if key in _RECORD_KEYS and reader.peek() == "[":
+                envelope |= {} if has_records else next(envelopes, {})
                 envelope[key], has_records = [], True
                 yield from reader.items(envelope)
             else:

@@ -9,7 +9,8 @@ from user_memory.records import Json, Message, digest
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
 
-_MARK = "migrated"
+# A copy is marked with the state and the store that it was made from.
+_MARK, _MADE_FROM = "migrated", "migrated_from"
 _BATCH = 1000
 
 
@@ -19,10 +20,12 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
     It can be repeated, and in either direction. A user who has changed on both sides is refused.
     """
     with target.claim(user_id, "import", wait=True):
-        ledger = source.read(user_id)
+        ledger, held = source.read(user_id), target.read(user_id)
         last_seq = source.last_seq(user_id)
-        wanted = ledger is not None and _is_newer(ledger, target.read(user_id))
+        wanted = ledger is not None and _is_newer(ledger, held, source)
         revised = _revised_messages(user_id, source, target, last_seq)
+        if revised or (ledger and held and wanted and ledger.spent_origins != held.spent_origins):
+            _drop_indexes(user_id, target)
         target.replace_messages(user_id, revised)
         missing, copied = _numbered(source, user_id, target.last_seq(user_id), last_seq), 0
         while batch := list(islice(missing, _BATCH)):
@@ -30,14 +33,11 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
         if ledger and wanted:
             with target.transaction(Ledger(user_id, "", "")) as copy:
                 if copy.layout:
-                    _is_newer(ledger, copy)  # again, now under the lock
+                    _is_newer(ledger, copy, source)  # again, now under the lock
                 for name in Ledger.__slots__:
                     setattr(copy, name, getattr(ledger, name))
-                copy.progress = {**ledger.progress, _MARK: _state(ledger)}
-        if revised or wanted:  # what was erased at the source must not linger here
-            cache = target.cache(user_id)
-            for name in cache.names():
-                cache.delete(name)
+                marks = {_MARK: _state(ledger), _MADE_FROM: digest(source.location)}
+                copy.progress = ledger.progress | marks
 
     arrived = target.read(user_id)
     if (
@@ -55,10 +55,20 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
     }
 
 
+def _drop_indexes(user_id: str, store: MemoryStore) -> None:
+    """What was erased at the source must not linger in them."""
+    from user_memory.search.meaning import Meaning
+
+    Meaning(store, user_id).clear()
+    cache = store.cache(user_id)
+    for name in cache.names():
+        cache.delete(name)
+
+
 def _state(ledger: Ledger) -> str:
     # Cards come back from a file grouped by category, so the order of memories cannot count.
     memories = dict(sorted(ledger.memories.items()))
-    progress = {name: value for name, value in ledger.progress.items() if name != _MARK}
+    progress = {k: v for k, v in ledger.progress.items() if k not in (_MARK, _MADE_FROM)}
     unreadable = [(record.id, record.raw) for record in ledger.unreadable]
     return digest(
         asdict(replace(ledger, memories=memories, progress=progress, unreadable=[])), unreadable
@@ -72,14 +82,15 @@ def _diverged(user_id: str) -> TransferError:
     )
 
 
-def _is_newer(ours: Ledger, theirs: Ledger | None) -> bool:
-    """A copy is marked with the state that it was made from, which shows who has changed since."""
+def _is_newer(ours: Ledger, theirs: Ledger | None, source: MemoryStore) -> bool:
     if theirs is None:
         return True
     our_state, their_state = _state(ours), _state(theirs)
     if our_state in (their_state, theirs.progress.get(_MARK)):
         return False
-    if their_state in (theirs.progress.get(_MARK), ours.progress.get(_MARK)):
+    their_marks = (theirs.progress.get(_MARK), theirs.progress.get(_MADE_FROM))
+    theirs_is_our_old_copy = their_marks == (their_state, digest(source.location))
+    if theirs_is_our_old_copy or their_state == ours.progress.get(_MARK):
         return True
     raise _diverged(ours.user_id)
 

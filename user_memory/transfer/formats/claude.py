@@ -4,15 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from user_memory.records import Json, digest
-from user_memory.transfer.items import (
-    Item,
-    JSONFormat,
-    Skip,
-    branch,
-    guarded,
-    message,
-    text_of,
-)
+from user_memory.transfer.items import Item, JSONFormat, Skip, branch, guarded, message, text_of
 from user_memory.transfer.json_stream import Record
 
 
@@ -34,9 +26,14 @@ class Claude(JSONFormat):
 
 
 def _abandoned(conversation: Json, messages: list[Json]) -> set[str]:
-    parents = {m["uuid"]: m.get("parent_message_uuid") for m in messages if m.get("uuid")}
+    ids = [m.get("uuid") for m in messages]
+    # One from before there were branches follows the message above it.
+    pairs = zip(messages, [None, *ids], strict=False)
+    parents = {
+        m["uuid"]: m.get("parent_message_uuid", above) for m, above in pairs if m.get("uuid")
+    }
     if not parents.keys() & set(parents.values()):
-        return set()  # older exports have no branches
+        return set()
     leaf = conversation.get("current_leaf_message_uuid")
     if leaf not in parents:
         ends = parents.keys() - set(parents.values())

@@ -1,7 +1,6 @@
 """Dumps of mem0's memories, and other plain lists of notes."""
 
 import logging
-import re
 from collections.abc import Iterator
 
 from user_memory.managers.shape import Details
@@ -14,6 +13,7 @@ from user_memory.transfer.items import (
     clean,
     first_of,
     label,
+    snake_keys,
     stamp,
 )
 from user_memory.transfer.json_stream import Record
@@ -25,10 +25,10 @@ class Mem0(JSONFormat):
     name = "mem0"
 
     def recognises(self, value: Json, envelope: Json) -> bool:
-        return isinstance(first_of(value, "memory", "text", "content"), str)
+        return isinstance(first_of(snake_keys(value), "memory", "text", "content"), str)
 
     def read(self, record: Record) -> Iterator[Item]:
-        item = {re.sub("(?<=[a-z])(?=[A-Z])", "_", k).lower(): v for k, v in record.value.items()}
+        item = snake_keys(record.value)
         text = clean(first_of(item, "memory", "text", "content"))
         metadata = dict(item.get("metadata") or {})
         for theirs, ours in (("agent_id", "agent_id"), ("actor_id", "speaker")):

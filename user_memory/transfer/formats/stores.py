@@ -4,28 +4,72 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from user_memory.conversations.history import new_message
-from user_memory.records import Json, Message
-from user_memory.storage.codec import check_version, decode
+from user_memory.limits import MAX_FILE_BYTES, checked_json, checked_label
+from user_memory.records import Archived, Json, Memory, Message
+from user_memory.storage.codec import check_version, decode, encode
 from user_memory.storage.document import from_document
 from user_memory.storage.history_file import turn_messages
 from user_memory.storage.layouts import LAYOUTS
-from user_memory.transfer.items import (
-    Item,
-    JSONFormat,
-    Skip,
-    clean,
-    message,
-)
+from user_memory.storage.ledger import PROCESSED, Ledger
+from user_memory.times import instant
+from user_memory.transfer.items import Item, JSONFormat, Owner, Skip, clean, guarded, message
 from user_memory.transfer.json_stream import Record
 
 EXPORT_MARK = "user-memory-export"
 
+_CONTENT = {"notes": str, "json_cards": object, "advanced_json_cards": dict}
+
 
 def _ledger(document: Json) -> Iterator[Item]:
+    """A store trusts its own file. This one may have been anywhere, so it is held to the limits."""
     check_version(document.get("format_version"), "The file")
-    ledger = from_document(str(document.get("user_id")), document)
-    yield from (Skip(bad.problem, f"record {bad.id}") for bad in ledger.unreadable)
+    given = from_document(clean(str(document.get("user_id"))), document)
+    yield from (Skip(bad.problem, f"record {bad.id}") for bad in given.unreadable)
+    _check_bookkeeping(given)
+    ledger = replace(given, memories={}, archive=[])
+
+    def keep(memory: Memory, entry: Archived | None) -> list[Item]:
+        _check_version(memory, entry, given.layout)
+        if entry:
+            ledger.archive.append(entry)
+        else:
+            ledger.memories[memory.id] = memory
+        return []
+
+    for memory in given.memories.values():
+        yield from guarded(f"record {memory.id}", keep, memory, None)
+    for number, entry in enumerate(given.archive, 1):
+        yield from guarded(f"archive entry {number}", keep, entry.memory, entry)
+    yield Owner(ledger.user_id)
     yield ledger
+
+
+def _check_version(memory: Memory, entry: Archived | None, layout: str) -> None:
+    for value in encode(memory).values():
+        checked_json(value, "It")
+    labels = [memory.id, memory.session_id or "-"]
+    stamps = [memory.created_at, memory.updated_at]
+    if entry:
+        labels += [entry.archive_id, entry.successor or "-", entry.restored_by or "-"]
+        stamps.append(entry.ended_at)
+        checked_json(entry.reason + "", "Its reason")
+    for name in labels:
+        checked_label(name, "An id in it")
+    for stamp in stamps:
+        instant(stamp)
+    if len(memory.key) != LAYOUTS[layout].key_parts or not isinstance(
+        memory.content, _CONTENT[layout]
+    ):
+        raise TypeError
+
+
+def _check_bookkeeping(ledger: Ledger) -> None:
+    texts = [*ledger.spent_origins, *(i for group in ledger.kept_apart.values() for i in group)]
+    texts += [text for r in ledger.reviews for text in (r.id, r.older, r.newer, r.keep, r.reason)]
+    texts += [text for s in ledger.summaries for text in (s.id, s.session_id, s.content)]
+    numbers = [ledger.progress.get(PROCESSED, 0), *(s.last_seq for s in ledger.summaries)]
+    checked_json(["".join(texts), sum(numbers), *ledger.kept_apart], "It", MAX_FILE_BYTES)
+    checked_json(ledger.extra | ledger.progress, "It", MAX_FILE_BYTES)
 
 
 class Original(JSONFormat):
@@ -35,13 +79,16 @@ class Original(JSONFormat):
 
     def recognises(self, value: Json, envelope: Json) -> bool:
         payloads = (isinstance(value.get(x.payload_key), x.container) for x in LAYOUTS.values())
-        return (value is envelope and any(payloads)) or "user_message" in value
+        return any(payloads) or "user_message" in value
 
     def read(self, record: Record) -> Iterator[Item]:
-        if record.value is record.envelope:
+        if not {"user_message", "assistant_message"} & record.value.keys():
             yield from _ledger(record.value)
             return
+        owner = record.value.get("user_id") or record.envelope.get("user_id")
         for said in turn_messages(record.value):
+            if owner:
+                yield Owner(clean(str(owner)))
             yield from message(
                 said.role, clean(said.content), said.session_id, said.id, said.timestamp
             )
@@ -56,7 +103,7 @@ class Export(JSONFormat):
     def read(self, record: Record) -> Iterator[Item]:
         said = decode(Message, record.value)
         if said.erased:
-            yield said.tombstone()
+            yield replace(said, erased=checked_label(said.erased, "Its mark")).tombstone()
             return
         checked = new_message(
             said.role,

@@ -10,14 +10,7 @@ from user_memory.errors import TransferError
 from user_memory.limits import MAX_MESSAGE_CHARS
 from user_memory.managers.shape import Details
 from user_memory.transfer.formats.messages import Messages
-from user_memory.transfer.items import (
-    Item,
-    Note,
-    Owner,
-    Skip,
-    guarded,
-    stamp,
-)
+from user_memory.transfer.items import Item, Note, Owner, Skip, guarded, stamp
 from user_memory.transfer.json_stream import Record
 
 _HEADINGS = {
@@ -31,6 +24,9 @@ _HEADINGS = {
     **{name: name for name in ("role", "id", "confidence", "pinned")},
 }
 _HEADER_SEARCH_LINES = 20
+_DATES = ("timestamp", "expires")
+_ISO_BY_DAY_PLACE = {1: r"\3-\2-\1", 2: r"\3-\1-\2"}
+_NUMERIC_DATE = re.compile(r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b")
 FORMULA_START = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")
 
 Columns = dict[str, int]
@@ -57,6 +53,22 @@ def find_header(lines: list[str]) -> tuple[int, str, Columns] | None:
 
 
 def read_table(text: TextIO) -> Iterator[Item]:
+    # One date such as 25/03/2024 settles how to read the others.
+    cells = (row.value.get(n, "") for row in _rows(text) if isinstance(row, Record) for n in _DATES)
+    dates = filter(None, map(_NUMERIC_DATE.match, cells))
+    day_places = {place for date in dates for place in (1, 2) if int(date[place]) > 12}
+    iso = _ISO_BY_DAY_PLACE[day_places.pop()] if len(day_places) == 1 else r"\g<0>"
+    messages = Messages()
+    for row in _rows(text):
+        if isinstance(row, Skip):
+            yield row
+            continue
+        row.value.update({n: _NUMERIC_DATE.sub(iso, row.value.get(n, "")) for n in _DATES})
+        yield from guarded(row.place, messages.read if "role" in row.value else _note, row)
+
+
+def _rows(text: TextIO) -> Iterator[Record | Skip]:
+    text.seek(0)
     head = list(islice(text, _HEADER_SEARCH_LINES))
     # Without a header, a single column can only be the notes.
     number, separator, columns = find_header(head) or (-1, ",", {"content": 0})
@@ -65,7 +77,8 @@ def read_table(text: TextIO) -> Iterator[Item]:
     rows = csv.reader(
         chain(head[number + 1 :], text), delimiter=separator, skipinitialspace=True, strict=True
     )
-    messages, line = Messages(), number + 2
+    line = number + 2
+    yield from (Skip("lines above the header") for title in head[: max(number, 0)] if title.strip())
     try:
         for row in rows:
             place, line = f"line {line}", number + 2 + rows.line_num
@@ -77,22 +90,22 @@ def read_table(text: TextIO) -> Iterator[Item]:
             if any(cell.strip() for cell in row[width:]):
                 yield Skip(f"it has more cells than the header; quote any {separator!r}", place)
             elif "".join(row).strip() and _columns(row) != columns:
-                cells = {k: _unguarded(row[i]) for k, i in columns.items() if i < len(row)}
-                if "role" in columns:
-                    yield from guarded(place, messages.read, Record(place, cells, {}))
-                else:
-                    yield from guarded(place, _note, place, cells)
+                row += [""] * width
+                yield Record(place, {k: _cell(k, row[i]) for k, i in columns.items()}, {})
     except csv.Error as error:
         raise TransferError(
             f"The CSV is broken at line {line} ({error}). Fix its quotes."
         ) from None
 
 
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and FORMULA_START.match(cell) else cell.strip()
+def _cell(field: str, cell: str) -> str:
+    if cell[:1] == "'" and FORMULA_START.match(cell):
+        return cell[1:]
+    return cell if field == "content" else cell.strip()
 
 
-def _note(place: str, cells: dict[str, str]) -> Iterator[Item]:
+def _note(row: Record) -> Iterator[Item]:
+    place, cells, _ = row
     confidence = cells.get("confidence", "").replace(",", ".")
     details = Details(
         at=stamp(cells.get("timestamp")),
@@ -105,4 +118,5 @@ def _note(place: str, cells: dict[str, str]) -> Iterator[Item]:
     if cells.get("user_id"):
         yield Owner(cells["user_id"])
     tags = re.split("[,;|]", cells.get("tags", ""))
-    yield Note(place, cells.get("content", ""), "", cells.get("session_id"), tags, details)
+    text = cells.get("content", "").strip()
+    yield Note(place, text, cells.get("id", ""), cells.get("session_id"), tags, details)
