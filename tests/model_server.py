@@ -170,3 +170,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def as_provider(monkeypatch, words_only):
+    """For `pytest.fixture`: a server that the library and commands have as their provider."""
+    with ModelServer() as running:
+        for name, value in running.env.items():
+            monkeypatch.setenv(name, value)
+        yield running

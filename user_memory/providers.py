@@ -1,17 +1,21 @@
 """Reaching an OpenAI-compatible endpoint, with each failure turned into one clear line."""
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from user_memory.config import Config, provider_named, required_api_key
-from user_memory.errors import ProviderError
+from user_memory.errors import ConfigError, ProviderError
+from user_memory.text import one_line
 
 if TYPE_CHECKING:
     from openai import OpenAI
+
+
+class ProviderFaultError(ProviderError):
+    """A timeout or a server's error: it may be down, or may choke on this one request."""
 
 
 class ProviderUnavailableError(ProviderError):
@@ -20,15 +24,21 @@ class ProviderUnavailableError(ProviderError):
 
 def open_client(provider: str, api_key: str | None = None, base_url: str | None = None) -> "OpenAI":
     key = api_key or required_api_key(provider) or "no-key"
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"The API key for {provider} holds a stray character. Copy it again.")
     address = base_url or provider_named(provider).base_url or Config.OPENAI_BASE_URL
     return _client(key, address, Config.MODEL_TIMEOUT)
 
 
 @lru_cache(4)  # making one is slow, and a job may go through thousands of users
 def _client(key: str, base_url: str | None, timeout: float) -> "OpenAI":
+    import httpx2
     from openai import OpenAI
 
-    return OpenAI(api_key=key, base_url=base_url, timeout=timeout)
+    try:
+        return OpenAI(api_key=key, base_url=base_url, timeout=timeout)
+    except httpx2.InvalidURL:
+        raise ConfigError("The provider's address is not valid. Check OPENAI_BASE_URL.") from None
 
 
 @contextmanager
@@ -41,26 +51,27 @@ def provider_errors(client: "OpenAI", provider: str) -> Iterator[None]:
     try:
         yield
     except (openai.APITimeoutError, httpx2.TimeoutException):
-        raise ProviderUnavailableError(
-            f"{name} timed out. Try again, or raise MODEL_TIMEOUT."
-        ) from None
+        raise ProviderFaultError(f"{name} timed out. Try again, or raise MODEL_TIMEOUT.") from None
     except (openai.APIConnectionError, httpx2.HTTPError):
         raise ProviderUnavailableError(
             f"Cannot connect to {name}. Check the network and OPENAI_BASE_URL."
         ) from None
     except openai.APIStatusError as error:
         status = error.status_code
+        kind: type[ProviderError] = ProviderUnavailableError
         if status in (401, 403):
             variable = provider_named(provider).key_variable or "the key"
             advice = f"refused the API key (HTTP {status}). Check {variable}."
         elif status == 429:
             advice = "is limiting requests (HTTP 429). Wait, or check your quota."
         else:
-            advice = f"answered HTTP {status}: {_detail(error.message, client)}"
-        about_request = status in (400, 413, 422)
-        kind = ProviderError if about_request else ProviderUnavailableError
+            advice = f"answered HTTP {status}: {_detail(_complaint(error.body), client)}"
+            if status in (400, 413, 422):
+                kind = ProviderError
+            elif status == 408 or status >= 500:
+                kind = ProviderFaultError
         raise kind(f"{name} {advice}") from None
-    except json.JSONDecodeError:
+    except (json.JSONDecodeError, UnicodeDecodeError):
         raise not_json(provider) from None
     except openai.OpenAIError as error:
         raise ProviderError(f"{name} failed: {_detail(str(error), client)}") from None
@@ -72,6 +83,10 @@ def not_json(provider: str) -> ProviderError:
     )
 
 
+def _complaint(body: object) -> str:
+    return str(body.get("message", body) if isinstance(body, dict) else body or "no reason given")
+
+
 def _detail(text: str, client: "OpenAI") -> str:
     # Servers echo the key in their complaints.
-    return re.sub(r"\s+", " ", text.replace(client.api_key, "[key]"))[:300]
+    return f"{one_line(text.replace(client.api_key, '[key]'))[:300].rstrip('. ')}."

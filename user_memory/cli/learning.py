@@ -58,7 +58,7 @@ def _report(run: Run, result: Json, dry_run: bool = False) -> None:
     if result["usage"]:
         total += f", {result['usage']['total_tokens']:,} tokens"
     if result.get("set_aside"):
-        total += f", {len(result['set_aside'])} set aside"
+        total += f", {len(result['set_aside'])} set aside (see --retry-set-aside)"
     run.out.report(result, *lines, f"{total}{' (dry run: nothing was changed)' * dry_run}")
 
 
@@ -81,7 +81,9 @@ def extract_command(
     given = one_of(text, conversation, "--conversation")
     if given == "-":
         given = sys.stdin.read(MAX_MESSAGE_CHARS + 1)
-    elif os.path.exists(given):  # noqa: PTH110 (`Path.exists` raises for a long text)
+    elif os.path.isdir(given):  # noqa: PTH112 (`Path` raises for a long text)
+        raise TransferError(f"{given} is a folder. Name one conversation's file.")
+    elif os.path.exists(given):  # noqa: PTH110
         with Path(given).open(encoding="utf-8-sig", errors="surrogateescape") as file:
             given = file.read(MAX_MESSAGE_CHARS + 1)
     elif re.fullmatch(r"\S+\.(?:jsonl?|txt|md|log)", given):
@@ -126,7 +128,8 @@ def process_command(
         result = processor.process_recent_conversations(
             wait=wait and not watch, set_aside=set_aside, retry_set_aside=retry_set_aside, stop=stop
         )
-        if result["analyzed_turns"] or result["operations"] or not (all_users or watch):
+        news = result["analyzed_turns"] or result["operations"]
+        if news or (not watch and (result["set_aside"] or not all_users)):
             _report(run, result)
         return watch or not result["busy"]
 

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import httpx2
@@ -20,8 +21,25 @@ from user_memory.storage.ledger import Ledger
 _JOB = "dify"
 _TIMEOUT_SECONDS = 5
 _SAVE_SECONDS = 1
+_ADVICE = {401: " (check DIFY_API_KEY)", 404: " (check DIFY_BASE_URL and DIFY_DATASET_ID)"}
 
 logger = logging.getLogger(__name__)
+
+
+class _TooLargeError(ProviderError):
+    pass
+
+
+@lru_cache(1)  # making one takes longer than recording a turn
+def _client(base_url: str, dataset: str, key: str) -> httpx2.Client:
+    try:
+        return httpx2.Client(
+            base_url=f"{base_url.rstrip('/')}/datasets/{dataset}",
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except (httpx2.InvalidURL, UnicodeError):
+        raise ConfigError("DIFY_BASE_URL or DIFY_API_KEY is malformed. Copy it again.") from None
 
 
 def _state(ledger: Ledger) -> Json:
@@ -61,11 +79,7 @@ class Dify:
         self._store, self._user_id = store, user_id
         self._manager = create_memory_manager(user_id, store=store)
         self._owner = digest(_JOB, user_id)  # a dataset is shared by all users
-        self._client = httpx2.Client(
-            base_url=f"{Config.DIFY_BASE_URL.rstrip('/')}/datasets/{Config.DIFY_DATASET_ID}",
-            headers={"Authorization": f"Bearer {Config.DIFY_API_KEY}"},
-            timeout=_TIMEOUT_SECONDS,
-        )
+        self._client = _client(Config.DIFY_BASE_URL, Config.DIFY_DATASET_ID, Config.DIFY_API_KEY)
 
     def _call(self, method: str, path: str, body: Json | None = None) -> Any:
         try:
@@ -74,7 +88,9 @@ class Dify:
                 return None
             return response.raise_for_status().json()
         except httpx2.HTTPStatusError as error:
-            raise ProviderError(f"Dify answered HTTP {error.response.status_code}") from None
+            status = error.response.status_code
+            kind = _TooLargeError if status == 413 else ProviderError
+            raise kind(f"Dify answered HTTP {status}{_ADVICE.get(status, '')}") from None
         except (httpx2.HTTPError, ValueError) as error:
             raise ProviderError(f"Dify is not answering ({type(error).__name__})") from None
 
@@ -100,7 +116,10 @@ class Dify:
         try:
             for message in self._store.messages(self._user_id, sent):
                 if message.visible and message.content:
-                    documents[str(message.seq)] = self._create(message)
+                    try:
+                        documents[str(message.seq)] = self._create(message)
+                    except _TooLargeError:  # it must not hold up all that follow
+                        logger.warning("Message %d is too large for Dify.", message.seq)
                 sent = message.seq
                 if time.monotonic() > deadline:
                     break
@@ -135,7 +154,9 @@ class Dify:
         try:
             body = {"query": query.strip()[:250], "retrieval_model": retrieval}
             records = self._call("POST", "/retrieve", body)["records"]
-            scores = {r["segment"]["document"]["name"]: r["score"] or 0 for r in records[::-1]}
+            scores = {
+                r["segment"]["document"]["name"]: float(r["score"] or 0) for r in records[::-1]
+            }
             seqs = [int(n.split("-")[1]) for n in scores if n.startswith(f"{self._owner}-")]
         except (ProviderError, AttributeError, LookupError, TypeError, ValueError) as error:
             cause = error if isinstance(error, ProviderError) else "Dify's reply is not as expected"

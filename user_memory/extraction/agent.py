@@ -1,6 +1,8 @@
 """Deciding which memories a conversation calls for."""
 
 import json
+import logging
+import re
 from collections.abc import Sequence
 
 from user_memory.config import Config
@@ -8,6 +10,7 @@ from user_memory.errors import ProviderError
 from user_memory.extraction.batch import Batch, OutdatedError, outcome, refused_origins, retrying
 from user_memory.extraction.model import Model, configured_model
 from user_memory.extraction.secrets import redacted
+from user_memory.extraction.statements import lasting_statements
 from user_memory.extraction.tools import Tools
 from user_memory.extraction.transcript import as_messages
 from user_memory.limits import MAX_QUERY_CHARS
@@ -26,6 +29,7 @@ EARLIER_MESSAGES = 6
 _ENTRY_TOKENS = 45  # the id, the date and the JSON around a memory
 _MOST_CHARS = {"user": 100_000, "assistant": 2_000}
 _QUERY_CHARS = 2_000
+_CALL_AS_TEXT = re.compile(r"""(?:add|update|delete)_memory["']?\s*[,({]""")
 
 _INSTRUCTIONS = """\
 You keep the long-term memory of one user. The next message is JSON with `memories` (what is \
@@ -43,6 +47,8 @@ calendar dates from the message's `time`.
 - Never store passwords, keys or other secrets.
 - Give `message_ids` for each memory.
 When nothing is left to record, answer "done" and call no tool."""
+
+logger = logging.getLogger(__name__)
 
 
 class UserMemoryAgent:
@@ -128,6 +134,8 @@ class UserMemoryAgent:
         for _ in range(MAX_ROUNDS):
             reply = model.complete(dialogue, tools.definitions())
             if "tool_calls" not in reply:
+                if len(dialogue) == 2:
+                    _check_silence(model, str(reply["content"] or ""), new)
                 tools.check_complete()
                 return
             dialogue += [reply, *tools.answer(reply["tool_calls"])]
@@ -150,6 +158,22 @@ class UserMemoryAgent:
                 room -= cost
                 shown.append({"memory_id": memory.id, "said": day(memory.said), "content": text})
         return shown
+
+
+def _check_silence(model: Model, reply: str, new: list[Message]) -> None:
+    """A model that cannot call tools must not pass for one that found nothing to keep."""
+    if _CALL_AS_TEXT.search(reply):
+        raise ProviderError(
+            f"{model} wrote a tool call as text, so nothing was applied. "
+            "Use a model and a server that support tools."
+        )
+    said = (message.content for message in new if message.role == "user")
+    if not reply.strip().lower().startswith("done") and any(map(lasting_statements, said)):
+        logger.warning(
+            "%s called no tool, though the user seems to state a fact. If it cannot call tools, "
+            "use another model, or `--provider none` for the offline extractor.",
+            model,
+        )
 
 
 def count_turns(messages: Sequence[Message]) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from user_memory.errors import StorageError
 from user_memory.extraction.statements import lasting_statements
@@ -14,8 +14,13 @@ from user_memory.records import Ending, Json, Memory, Message
 from user_memory.storage.ledger import Ledger
 from user_memory.times import instant
 
+if TYPE_CHECKING:
+    from user_memory.consolidation import Fact
+
 # What a message's metadata says about the exchange itself, and a memory does not inherit.
 _NOT_INHERITED = ("tool_calls", "tool_call_id", "memory_type", "long_term")
+# Marks a card that holds a sentence under a made-up key, and so is compared by its text.
+_VERBATIM = "verbatim"
 _DAY = 86_400
 _ATTEMPTS = 3
 
@@ -78,13 +83,14 @@ class Batch:
         return replace(memory, origins=tuple(dict.fromkeys(origins)))
 
     def stage(self, before: Memory | None, after: Memory | None) -> None:
+        replaces = before or (after and after.id in self.memories)  # a card under a used key
         if before and not (after and said_long_before(after.said, before)):
             del self.memories[before.id]
         if after:
             self.memories.setdefault(after.id, after)
         self._steps.append((before, after))
         if memory := after or before:
-            action = "delete" if not after else "update" if before else "add"
+            action = "delete" if not after else "update" if replaces else "add"
             self.operations.append(
                 {"action": action, "memory_id": memory.id, **self.manager.describe(memory)}
             )
@@ -93,10 +99,17 @@ class Batch:
         """The offline extractor: the user's own lasting statements, then consolidation."""
         for message in messages:
             for statement in lasting_statements(message.content) if message.role == "user" else ():
-                self.stage(None, self.write(statement, [message]))
+                memory = self.write(statement, [message])
+                if memory.key:
+                    memory = replace(memory, metadata=memory.metadata | {_VERBATIM: True})
+                self.stage(None, memory)
         if self._steps:
             rehearsal = replace(self.seen, memories=dict(self.memories))
-            self._plan = consolidating.plan(rehearsal, self.manager.fact)
+            self._plan = consolidating.plan(rehearsal, self._fact)
+
+    def _fact(self, memory: Memory) -> "Fact":
+        fact = self.manager.fact(memory)
+        return replace(fact, key=(), fields=None) if _VERBATIM in memory.metadata else fact
 
     def apply(self, edit: Edit) -> None:
         if edit.ledger.spent_origins != self.seen.spent_origins:

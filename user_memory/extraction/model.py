@@ -1,5 +1,6 @@
 """A chat model behind an OpenAI-compatible endpoint."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,8 @@ from user_memory.config import Config, provider_named
 from user_memory.errors import ConfigError, ProviderError
 from user_memory.providers import not_json, open_client, provider_errors
 from user_memory.records import Json
+
+logger = logging.getLogger(__name__)
 
 
 def configured_model(
@@ -46,7 +49,8 @@ class Model:
 
     def _count(self, usage: Any) -> None:
         for kind in self.usage:
-            self.usage[kind] += getattr(usage, kind, None) or 0
+            if isinstance(count := getattr(usage, kind, None), int):
+                self.usage[kind] += count
 
     def _check_finish(self, reason: str | None, refusal: str | None) -> None:
         if reason == "length":
@@ -76,7 +80,7 @@ class Model:
         return message
 
     def stream(self, messages: list[Json]) -> Iterator[str]:
-        answered = False
+        answered, finish = False, None
         with (
             provider_errors(self._client, self.provider),
             self._request(messages, stream=True, stream_options={"include_usage": True}) as chunks,
@@ -84,10 +88,15 @@ class Model:
             for chunk in chunks:
                 self._count(getattr(chunk, "usage", None))
                 for choice in getattr(chunk, "choices", None) or ():
-                    if text := getattr(choice.delta, "content", None):
+                    text = getattr(getattr(choice, "delta", None), "content", None)
+                    if text and isinstance(text, str):
                         answered = True
                         yield text
+                    finish = getattr(choice, "finish_reason", None) or finish
+        if answered and finish in ("length", "content_filter"):
+            logger.warning("The reply of %s was cut short.", self)
         if not answered:
+            self._check_finish(finish, None)
             raise ProviderError(f"{self} sent no reply. Check OPENAI_BASE_URL and the model.")
 
 

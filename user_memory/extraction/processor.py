@@ -13,7 +13,7 @@ from user_memory.extraction.agent import EARLIER_MESSAGES, UserMemoryAgent, coun
 from user_memory.extraction.batch import OutdatedError, outcome, retrying
 from user_memory.extraction.experience import stage_experience
 from user_memory.extraction.summaries import summarise_sessions
-from user_memory.providers import ProviderUnavailableError
+from user_memory.providers import ProviderFaultError, ProviderUnavailableError
 from user_memory.records import Json, Message
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import PROCESSED, SET_ASIDE, SUMMARISED
@@ -149,7 +149,7 @@ class BackgroundMemoryProcessor:
         return list(self.memory_manager.snapshot().progress.get(SET_ASIDE, []))
 
     def _work_off(self, set_aside: bool, stop: threading.Event) -> Iterator[tuple[int, list[Json]]]:
-        outages = 0
+        faults = 0
         while not stop.is_set():
             mark = self._mark()
             if not (window := self._window(self._store.messages(self.user_id, mark))):
@@ -157,15 +157,16 @@ class BackgroundMemoryProcessor:
             first, last = window[0].seq, window[-1].seq
             try:
                 yield retrying(partial(self._learn, first, last, {PROCESSED: (mark, last)}))
-                outages = 0
+                faults = 0
             except ProviderError as error:
                 # A provider that is down fails every batch, and they must not all be set aside.
-                outages += isinstance(error, ProviderUnavailableError)
-                if not set_aside or outages > 1:
-                    raise type(error)(
-                        f"{error} Messages {first} to {last} of {self.user_id} stay pending; "
-                        "if they keep failing, pass over them with `process --set-aside`."
-                    ) from None
+                faults += isinstance(error, ProviderFaultError)
+                pending = f"{error} Messages {first} to {last} stay pending"
+                if isinstance(error, ProviderUnavailableError) or faults > 1:
+                    raise type(error)(f"{pending}.") from None
+                if not set_aside:
+                    advice = "if they keep failing, pass over them with `process --set-aside`"
+                    raise type(error)(f"{pending}; {advice}.") from None
                 logger.warning("%s Set aside messages %d to %d.", error, first, last)
                 with self.memory_manager.edit(_JOB, "") as edit:
                     spans = [*edit.ledger.progress.get(SET_ASIDE, []), [first, last]]

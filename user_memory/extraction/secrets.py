@@ -9,7 +9,11 @@ _NAME = (
 )
 _PURPOSE = r"(?: (?:for|to|on|at|of)(?: [\w.'-]{1,30}){1,4}?)?"
 _IS = r"""["']?(?: ?[:=]| (?:is|was|are)\b:?) *+"""
-_REMARK = r"(?:in|stored|kept|saved|managed|always|never|not|too|very)\b"
+# What people say about a password without giving it away.
+_REMARK = (
+    r"(?:(?:an?|in|on|stored|kept|saved|managed|always|never|not|too|very|about|still) "
+    r"|(?:weak|strong|long|short|wrong|incorrect|invalid|expired|required|missing|safe)(?!\S*\w))"
+)
 _REST_OF_SENTENCE = r"[^\n]{1,200}?(?=[.!?;]?(?:\n|$)|[.!?;]\s)"
 _CODE = r"""["']?(?=\S{0,40}\d)\S{4,}"""
 
@@ -21,6 +25,7 @@ _KINDS = (
     r"\bbearer [\w.-]{16,}",
     r"(?<=://)[^\s/:@]{1,100}:[^\s@/]{1,200}(?=@)",
     r"\b(?-i:(?=\w{0,40}[a-z])(?=\w{0,40}[A-Z])(?=\w{0,40}\d))[a-z0-9]{32,}",
+    r"\b[3-6]\d{3}(?P<gap>[ -]?)\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?![\w-])",  # a payment card
     # Values that the text calls a secret.
     rf"{_NAME}{_PURPOSE}{_IS}(?!{_REMARK}){_REST_OF_SENTENCE}",
     rf"{_NAME} (?:to )?{_CODE}",
