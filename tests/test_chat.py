@@ -132,6 +132,13 @@ def test_the_command_goes_on_after_a_failed_reply(server, cli):
     assert "Too long" in done.stderr
 
 
+def test_a_failure_to_learn_on_exit_is_reported_with_its_tokens(server, cli):
+    server.script(says("Hello."), says("On and on and", "length"))
+    errors = cli("chat", "--conversation-interval", "9", stdin="Hi\n", code=1).stderr
+    assert "stay pending" in errors
+    assert "220 tokens" in errors
+
+
 def test_chat_needs_a_provider(cli):
     assert "--provider" in cli("chat", stdin="Hi\n", code=2).stderr
     assert not cli.store.exists()

@@ -5,7 +5,8 @@ import re
 import signal
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,6 +52,21 @@ def _announce(run: Run, model: "Model | None") -> None:
         run.name_services(searches=True, history=False)
 
 
+@contextmanager
+def _counting_failures(run: Run, model: "Model | None") -> Iterator[None]:
+    """A reply that was of no use is paid for too."""
+    try:
+        yield
+    except UserMemoryError:
+        if model and model.usage["total_tokens"]:
+            _report_tokens(run, model)
+        raise
+
+
+def _report_tokens(run: Run, model: "Model") -> None:
+    run.out.notice(f"Used {model.usage['total_tokens']:,} tokens.")
+
+
 def _report(run: Run, result: Json, dry_run: bool = False) -> None:
     lines = [f"{op['action']}: {op['content']}" for op in result["operations"]]
     total = ", ".join(f"{count} {action}" for action, count in result["summary"].items())
@@ -90,7 +106,8 @@ def extract_command(
         raise TransferError(f"There is no file {given}. Check the path.")
     agent = UserMemoryAgent(run.user, None, provider, model, run.mode, store=run.store)
     _announce(run, agent.model)
-    _report(run, agent.extract(given, dry_run=dry_run), dry_run)
+    with _counting_failures(run, agent.model):
+        _report(run, agent.extract(given, dry_run=dry_run), dry_run)
 
 
 def process_command(
@@ -125,9 +142,13 @@ def process_command(
         processor = BackgroundMemoryProcessor(
             user, None, provider, model, None, run.mode, store=run.store
         )
-        result = processor.process_recent_conversations(
-            wait=wait and not watch, set_aside=set_aside, retry_set_aside=retry_set_aside, stop=stop
-        )
+        with _counting_failures(run, processor.agent.model):
+            result = processor.process_recent_conversations(
+                wait=wait and not watch,
+                set_aside=set_aside,
+                retry_set_aside=retry_set_aside,
+                stop=stop,
+            )
         news = result["analyzed_turns"] or result["operations"]
         if news or (not watch and (result["set_aside"] or not all_users)):
             _report(run, result)
@@ -171,9 +192,8 @@ def chat_command(
 
     config = MemoryProcessorConfig(conversation_interval=conversation_interval)
     interactive, failed = sys.stdin.isatty(), False
-    with ConversationalAgent(
-        run.user, None, provider, model, config, run.mode, store=run.store
-    ) as agent:
+    agent = ConversationalAgent(run.user, None, provider, model, config, run.mode, store=run.store)
+    with _counting_failures(run, agent.model), agent:
         run.out.notice(f"Sending the conversation to {agent.model}.")
         run.name_services(searches=True, history=True)
         with suppress(EOFError, KeyboardInterrupt):
@@ -193,5 +213,5 @@ def chat_command(
                 except UserMemoryError as error:
                     print_error(error)
                     failed = not interactive
-    run.out.notice(f"Used {agent.model.usage['total_tokens']:,} tokens.")
+    _report_tokens(run, agent.model)
     raise typer.Exit(int(failed))

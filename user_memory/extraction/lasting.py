@@ -18,6 +18,7 @@ _CLAUSE_END = re.compile(r" (?:[,;:]|because|but|and|when|so|as|since|due|which)
 _SELF = re.compile(r"\b(?:i|my|we|our|me)\b")
 _BE = re.compile(rf"(?:am|are|will be) {_ADVERBS}")
 _HAVE = re.compile(rf"have (?!got (?:an?|two|three|\d+) ){_ADVERBS}")
+_ROLE = re.compile(r"am an? (?!bit |little )")
 _CAN = re.compile(rf"can {_ADVERBS}")
 _PAST = re.compile(rf"\w+[^e ]ed\b|{pattern('verbs.irregular_past')}")
 _PROGRESSIVE = re.compile(r"\w{2,}ing\b")
@@ -37,12 +38,13 @@ _PRONOUN = re.compile(
     rf"|(?:^|^(?!i )\w+ |{pattern('ties.preposition')} )(?:that|what|how(?! to)|where)\b"
 )
 _DEFINITE = re.compile(rf"\w+ (?:\w+ )?the (?!{pattern('ties.commonplace')})")
-_NAME = re.compile(r"(?<= )[A-Z][a-z]")
+_NAME = re.compile(r"(?<= )[A-Z][a-z]\w*")
 _ATTITUDE, _STANDING = table("verbs.attitude"), table("verbs.standing")
 _ABILITY = table("verbs.attitude", "verbs.standing", "verbs.bearing")
 _AND_ATTITUDE = re.compile(rf" and {_ADVERBS}(?:prefer|avoid|dislike|refuse)\b")
 _DISCOURSE, _HABITUAL = table("verbs.discourse"), table("verbs.habitual")
 _AMBITION = re.compile(rf"{pattern('verbs.wishing')} (?:to |of )?{pattern('verbs.ambition')}")
+_TO_NAME = re.compile(rf"{pattern('verbs.with_name')} (\w+)")
 _LIFE_EVENT, _DISTANT, _HABIT = map(table, ("verbs.life_event", "times.distant", "times.habit"))
 _PASSING_STATE = re.compile(rf"{pattern('states.passing')}|{pattern('ties.preposition')}$")
 _LASTING_STATE = table("states.lasting")
@@ -83,17 +85,19 @@ def kind_of(sentence: str) -> Kind:
         own = main[verb_at:]
         if _STANDING.match(own):
             return _fact_if(not _PRONOUN.search(own))
-        if _PRONOUN.search(own) or _WORK.search(main):
+        if _PRONOUN.search(own) or (_WORK.search(main) and not _ROLE.match(own)):
             return Kind.PASSING
         if _tied(text) and not _ATTITUDE.match(own):
             return Kind.PASSING
-        return _by_verb(subject["verb"], text[subject.end() :], bool(_NAME.search(sentence)))
+        return _by_verb(subject["verb"], text[subject.end() :], _NAME.findall(sentence))
     under_way = _UNDER_WAY.search(main) and not _ONGOING.search(main)
     return _fact_if(_ABOUT_THEIRS.match(main) and not (under_way or _tied(text)))
 
 
-def _by_verb(verb: str, predicate: str, has_name: bool) -> Kind:
+def _by_verb(verb: str, predicate: str, names: list[str]) -> Kind:
     """`predicate` is all that follows "I", and `verb` is that without its leading adverbs."""
+    if (move := _TO_NAME.match(verb)) and move[1] in map(str.lower, names):
+        return Kind.CIRCUMSTANCE
     if be := _BE.match(verb):
         state = verb[be.end() :]
         if _ONGOING.match(state):
@@ -111,7 +115,7 @@ def _by_verb(verb: str, predicate: str, has_name: bool) -> Kind:
         return _fact_if(_LIFE_EVENT.match(event) or ongoing or _DISTANT.search(predicate))
     if _HABITUAL.match(predicate) or _HABITUAL.match(verb):
         return Kind.FACT
-    if _DEFINITE.match(verb) and not (has_name or _HABIT.search(predicate) or " and " in verb):
+    if _DEFINITE.match(verb) and not (names or _HABIT.search(predicate) or " and " in verb):
         return Kind.PASSING
     if can := _CAN.match(verb):
         return _fact_if(_ABILITY.match(verb, can.end()))
