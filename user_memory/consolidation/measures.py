@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import year_of
 from user_memory.consolidation.english.clause import Change, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement
+from user_memory.consolidation.english.times import is_time, year_of
 from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.sameness import difference
 from user_memory.consolidation.values import common_kind, kind
@@ -15,7 +15,10 @@ from user_memory.consolidation.verdict import Reason, Verdict, update
 MEASURES = frozenset({"number", "ordinal", "time", "date", "weekday", "digits", "code"})
 _OF_ONE = lexicon.LABELS - lexicon.IDENTIFIERS - {"type"}
 _COUNTED = lexicon.UNITS | lexicon.CURRENCIES | lexicon.PERIODS
-_FREQUENCY = re.compile(r"(\d+ (time|day) )?every (day|week|month|year)")
+_FREQUENCY = re.compile(r"(\d+ (time|day) )?every (\d+ )?(day|week|month|year)")
+_SPANS = {"minute", "hour", "day", "week", "month", "year"}
+# Times this many hours apart may be the morning's and the evening's.
+_TWICE_A_DAY = 9
 _BOUNDS = ("under", "over", "after", "before", "within", "when", "if")
 
 
@@ -36,10 +39,12 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
     if old.subject != new.subject or a.verb != b.verb or a.modals != b.modals:
         return None
     changed = b.change >= Change.CHANGED
-    if a.verb != "like" and _changes_frequency(old, new):
+    if a.verb != "like" and (_changes_frequency(old, new) or (changed and _changes_days(old, new))):
         return _number(sure=True)
     left, right = difference(old.terms, new.terms)
     before, after = old.tokens[left], new.tokens[right]
+    if len(before) == len(after) == 2 and {before[1].lemma, after[1].lemma} <= _SPANS:
+        before, after = before[:1], after[:1]  # "1 hour" and "10 minutes".
     if not before and a.verb == "have" and a.object.determiner == "a":
         # "Has a cat", then "has two cats".
         counted = kind(after) == "number" and after == b.object.words[:1]
@@ -54,24 +59,39 @@ def changed_number(old: Statement, new: Statement) -> Verdict | None:
         return None
     if sort == "weekday" and a.verb != "be" and a.verb not in lexicon.TIMED:
         return None
+    hours = _hours_apart(before[0], after[0]) if sort == "time" else None
+    if hours is not None and hours >= _TWICE_A_DAY:
+        return _number(sure=False)
     if a.verb == "be" and old.subject:
         return _number(sure=bool(sort) and _is_property(old, site, sort))
     if a.mood is Mood.UNREAL:
-        return _number(sure=False)
+        once = a.object.link == "to" and a.object.lemmas in (("retire",), ("graduate",))
+        return _number(sure=once and bool(sort))
     dated = sort in ("time", "date", "weekday") or year_of(Phrase("", "", before)) is not None
     if dated and not (site.following and site.following[0].lemma in lexicon.CURRENCIES):
-        return _number(sure=bool(sort) and _is_schedule(old, site, sort))
-    return _number(sure=bool(sort) and (_is_labelled(site, sort) or _is_quantity(old, site, sort)))
+        # A routine is shifted by an hour more often than it is repeated within one.
+        shifted = hours is not None and hours <= 1 and not site.indefinite and a.verb != "have"
+        return _number(sure=shifted or (bool(sort) and _is_schedule(old, site, sort)))
+    return _number(
+        sure=bool(sort) and (_is_labelled(old, site, sort) or _is_quantity(old, site, sort))
+    )
 
 
 def _number(*, sure: bool) -> Verdict:
     return update(Reason.NEW_NUMBER if sure else Reason.MAYBE_VALUE, sure=sure)
 
 
+def _hours_apart(a: Token, b: Token) -> int:
+    hours = abs(int(a.lemma.partition(":")[0]) - int(b.lemma.partition(":")[0]))
+    return min(hours, 24 - hours)
+
+
 def _gives_new_amount(old: Statement, new: Statement) -> bool:
     """Read "takes 10 mg lisinopril", then "lisinopril was raised to 20 mg"."""
     b = new.clause
-    if b.verb != "be" or b.change < Change.CHANGED or not new.subject or old.subject:
+    if b.change < Change.CHANGED or not (b.switched or (b.verb == "be" and new.subject)):
+        return False
+    if old.people != new.people or (old.subject and old.subject != new.subject):
         return False
     lost = old.words - new.words - {"every", "day", "month"}
     added = new.words - old.words - lexicon.LABELS
@@ -86,6 +106,26 @@ def _changes_frequency(old: Statement, new: Statement) -> bool:
         return False
     before, after = (_FREQUENCY.subn("", " ".join(s.terms)) for s in (old, new))
     return before == after and before[1] == 1 and not any(map(str.isdigit, before[0]))
+
+
+def _changes_days(old: Statement, new: Statement) -> bool:
+    """Whether only their days tell them apart: "on the first Monday", "Monday to Thursday"."""
+    days = lexicon.WEEKDAYS | {"weekday", "weekend"}
+    rest = [[p.lemmas for p in s.clause.phrases if days.isdisjoint(p.lemmas)] for s in (old, new)]
+    timed = all(
+        is_time(p) and len(p.words) <= 2
+        for s in (old, new)
+        for p in s.clause.phrases
+        if days & {*p.lemmas}
+    )
+    both = not (days.isdisjoint(old.words) or days.isdisjoint(new.words))
+    return (
+        both
+        and timed
+        and rest[0] == rest[1]
+        and old.words != new.words
+        and old.clause.verb != "have"
+    )
 
 
 def _site(statement: Statement, number: tuple[Token, ...]) -> _Site:
@@ -103,10 +143,17 @@ def _is_property(old: Statement, site: _Site, sort: str) -> bool:
     """ "The X is N" speaks of one X, unless it is the sort of thing one has several of."""
     clause = old.clause
     several = not lexicon.SEVERAL.isdisjoint(old.subject) and old.subject[-1] not in _OF_ONE
-    several = several and not (len(old.subject) > 1 and old.subject[-1] == "goal")
+    # "Piano lesson is at 4" says something of one lesson, where "order is 7731" says which.
+    described = sort == "time" or bool(site.following) or old.subject[-1] == "goal"
+    several = several and not (
+        len(old.subject) > 1 and described and (clause.explicit or old.subject[-1] == "goal")
+    )
     # A label may be in any language, so it takes a unit to show that the number is an amount.
-    measured = clause.labelled and sort == "number" and bool(site.following)
-    measured = measured and site.following[0].word.endswith("s") and not site.previous
+    unit = site.following[0] if sort == "number" and site.following and not site.previous else None
+    counted = unit is not None and (unit.word.endswith("s") or unit.lemma in _COUNTED)
+    measured = clause.labelled and (
+        counted or (len(old.subject) > 1 and (sort == "time" or old.subject[-1] == "goal"))
+    )
     stated = site.phrase is clause.object or len(clause.phrases) == 2
     # In "is at 7 on Mondays" the day says which occasion is meant.
     when = site.phrase is not clause.object and kind(clause.object.words) == "time"
@@ -127,8 +174,18 @@ def _is_schedule(old: Statement, site: _Site, sort: str) -> bool:
     return sort == "time" or (bool(old.subject) and site.phrase is clause.object)
 
 
-def _is_labelled(site: _Site, sort: str) -> bool:
-    """ "Size 9", "3rd floor"."""
+def _is_labelled(old: Statement, site: _Site, sort: str) -> bool:
+    """ "Size 9", "3rd floor", "is on season 2", "the app runs on Node 18"."""
+    clause = old.clause
+    placed = site.previous and site.phrase is clause.object and site.phrase.link in ("in", "on")
+    if placed and not (site.indefinite or site.following or site.previous in lexicon.SEVERAL):
+        thing = bool(old.subject) and not old.people and clause.verb in lexicon.HOUSING | {"be"}
+        if thing or (
+            clause.verb == "be"
+            and len(site.phrase.lemmas[-1]) <= 2
+            and site.previous not in lexicon.KINDS
+        ):
+            return True
     counted = site.following[0].lemma if sort == "ordinal" and site.following else ""
     if lexicon.KINDS.get(site.previous) == "phone" and not site.following:
         return True

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_history
 from user_memory.consolidation.english.statements import Statement
+from user_memory.consolidation.english.times import is_history
 from user_memory.consolidation.reversals import denial
 from user_memory.consolidation.sameness import restates
 from user_memory.consolidation.states import opposite_state

@@ -4,11 +4,17 @@ from dataclasses import replace
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.clause import Change, Clause, Mood, Phrase
-from user_memory.consolidation.english.statements import Statement, root
+from user_memory.consolidation.english.statements import Statement, read, root
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.values import brand, is_list
 from user_memory.consolidation.verdict import Reason, Verdict, update
 
+_FOR_GOOD = ("quit", "ditch", "abandon")
+_OF_ACTIVITIES = ("quit", "stop", "end", "finish")
+_LASTING = lexicon.BYGONE | {"favourite", "hometown", "birthplace"}
+# Ending "the habit" or "the team" is ending the activity itself.
+_VESSELS = frozenset(read("habit, member, team, club")[0].gist)
 _OBTAINING = ("have", "buy", "get", "adopt")
 
 
@@ -17,6 +23,10 @@ def denial(old: Statement, new: Statement) -> Verdict | None:
     if b.modals == ["formerly"] and a.mood is Mood.NOW and not (a.negated or b.negated):
         rest = tuple(term for term in new.terms if term != "formerly")
         return _reversed(sure=True) if rest == old.terms and a.verb == b.verb else None
+    if _attains(old, new):
+        return _reversed(sure=True)
+    if _goes_without(old, new):
+        return _reversed(sure=bool(b.change) or a.verb not in lexicon.ATTITUDES)
     if a.negated == b.negated or (b.mood is Mood.UNREAL and a.mood is not Mood.UNREAL):
         return None
     if b.ending:
@@ -54,6 +64,33 @@ def denial(old: Statement, new: Statement) -> Verdict | None:
 
 def _reversed(*, sure: bool) -> Verdict:
     return update(Reason.REVERSED if sure else Reason.MAYBE_CHANGED, sure=sure)
+
+
+def _goes_without(old: Statement, new: Statement) -> bool:
+    """ "Takes sugar in tea", then "takes tea without sugar"."""
+    a, b = old.clause, new.clause
+    if ("without" in old.terms) == ("without" in new.terms) or a.negated or b.negated or b.additive:
+        return False
+    frame = (old.subject, a.verb, a.modals, old.words) == (new.subject, b.verb, b.modals, new.words)
+    return frame and a.mood is b.mood is Mood.NOW and a.verb != "have" and not a.modals
+
+
+def _attains(old: Statement, new: Statement) -> bool:
+    """ "Is waiting for a visa", then "received the visa"."""
+    a, b = old.clause, new.clause
+    if (b.ending or b.verb) not in lexicon.ATTAINING or a.negated or a.mood is not Mood.NOW:
+        return False
+    happened = bool(b.ending) or (b.mood is Mood.PAST and not b.negated and not b.modals)
+    sought = a.verb in lexicon.SEEKING and a.object.link == "for"
+    endured = (a.verb, a.object.link, b.verb) == ("be", "on", "pass")
+    if not (happened and (sought or endured)) or old.subject != new.subject or b.object.link:
+        return False
+    rest = [p for p in b.phrases[1:] if p.lemmas[:1] not in (("last",), ("yesterday",), ("today",))]
+    same_rest = all(old.words.issuperset(map(root, phrase.lemmas)) for phrase in rest)
+    # Having finished "a marathon" does not end training for the next.
+    that_one = b.object.determiner != "a" or b.verb not in ("finish", "pass")
+    before, after = ([token.word for token in clause.object.words] for clause in (a, b))
+    return before == after and same_rest and that_one
 
 
 def _claims(statement: Statement) -> set[tuple[object, ...]]:
@@ -128,6 +165,8 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
         return _reversed(sure=b.ending in ("cancel", "sell") and len(b.phrases) == 1)
     if old.subject != new.subject and (new.subject or not old.claims or _of_another(old)):
         return None
+    if a.mood is Mood.NOW and _names_whole(old, new):
+        return _reversed(sure=not any(map(is_list, a.phrases)))
     if b.ending == "recover" and set(map(root, b.object.lemmas)) == old.words:
         return _reversed(sure=a.mood is Mood.NOW)
     if b.ending == "die" and set(b.object.lemmas) <= old.words and a.verb == "have":
@@ -138,19 +177,47 @@ def _ending(old: Statement, new: Statement) -> Verdict | None:
     held = next((p for p in a.phrases if set(gone.lemmas) <= set(p.lemmas)), None)
     if held is None or not gone.words:
         return None
-    return _reversed(sure=_is_ended_by(old, held, b.ending) and _ends_wholly(old, new, held, gone))
+    # "A Kindle", then "the Kindle": giving that very one up ends whatever was done with it.
+    that_one = (held.determiner, gone.determiner) == ("a", "the") and held is a.object
+    given_up = that_one and b.ending in _FOR_GOOD and held.link != "about" and a.mood is Mood.NOW
+    ended = given_up or _is_ended_by(old, held, b.ending)
+    return _reversed(sure=ended and _ends_wholly(old, new, held, gone))
+
+
+def _names_whole(old: Statement, new: Statement) -> bool:
+    """What ended is the older statement as a noun: "kicked the nail-biting habit"."""
+    a, b = old.clause, new.clause
+    if b.ending == "cancel":
+        return len(old.words) > 1 and old.words == new.words and a.verb in lexicon.ENDINGS["cancel"]
+    named = set(new.gist[len(new.subject) + 1 :]) - _VESSELS
+    if named != set(old.gist[len(new.subject) :]) - _VESSELS:
+        return False
+    if a.verb == "be" and any(claim.attribute == "job" for claim in old.claims):
+        return b.ending in ("quit", "leave") and not b.object.determiner  # "Left nursing".
+    full = a.verb != "have" and a.verb not in lexicon.EMPTY_VERBS
+    return b.ending in _OF_ACTIVITIES and full and len(named) > 1
 
 
 def _of_another(statement: Statement) -> bool:
-    return any(claim.qualifiers - lexicon.SELECTORS for claim in statement.claims)
+    clause = statement.clause
+    owned = any(token.role in ("of", "preposition") for token in clause.subject)
+    return (
+        owned
+        or clause.verb != "be"
+        or bool(statement.people - lexicon.SOLE_PEOPLE)
+        or len(clause.phrases) > 1
+    )
 
 
 def _is_ended_by(old: Statement, held: Phrase, ending: str) -> bool:
     clause = old.clause
-    if clause.mood is Mood.PAST or ending == "die":
+    if clause.mood is Mood.PAST or ending == "die" or (ending, held.link) == ("finish", "in"):
         return False
     if any(claim.value is held for claim in old.claims):
-        return clause.verb == "be" or clause.verb in lexicon.ENDINGS[ending]
+        if not old.subject and clause.verb == "be":
+            return ending not in ("cancel", "sell", "ditch")
+        lasting = not _LASTING.isdisjoint(old.subject)
+        return not lasting and (clause.verb == "be" or clause.verb in lexicon.ENDINGS[ending])
     if clause.verb == "be":
         return held is clause.object and held.link in ("in", "on", "at") and ending != "sell"
     central = held is clause.object or (_is_amount(clause.object) and ending == "clear")
@@ -160,7 +227,12 @@ def _is_ended_by(old: Statement, held: Phrase, ending: str) -> bool:
 def _ends_wholly(old: Statement, new: Statement, held: Phrase, gone: Phrase) -> bool:
     """Not so for "quit coffee after 2pm", "sold a car" or "left the house"."""
     ending = new.clause.ending
-    limits = [p for p in new.clause.phrases[1:] if ending != "sell" or p.link not in ("to", "for")]
+    exchanged = ending in ("sell", "ditch") or (ending == "leave" and old.clause.verb == "work")
+    limits = [
+        p
+        for p in new.clause.phrases[1:]
+        if not exchanged or p.link not in ("to", "for") or is_time(p)
+    ]
     if any(not old.words.issuperset(map(root, phrase.lemmas)) for phrase in limits):
         return False
     if gone.determiner == "a" or old.words.isdisjoint(
@@ -186,7 +258,8 @@ def _covers(general: Phrase, specific: Phrase) -> bool:
     measures = all(
         token.shape is not Shape.WORD or token.lemma in lexicon.UNITS for token in others
     )
-    model = general.words[0].name and bool(brand(specific.words))
+    named = general.determiner == "the" and all(t.name or t.shape is not Shape.WORD for t in words)
+    model = general.words[0].name and (named or bool(brand(specific.words)))
     definite = general.determiner == "the" and root(words[-1].lemma) == wanted[-1]
     return measures or model or definite
 

@@ -1,18 +1,21 @@
 """Whether two statements say the same, or one says what the other does and more."""
 
+import re
 from itertools import groupby
 
 from rapidfuzz.distance import OSA
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_time
-from user_memory.consolidation.english.claims import Holds
+from user_memory.consolidation.english.claims import Holds, is_named
 from user_memory.consolidation.english.clause import Mood
 from user_memory.consolidation.english.statements import Statement, root
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape, Token
-from user_memory.consolidation.gist import same_gist
+from user_memory.consolidation.gist import labels, same_gist
 from user_memory.consolidation.verdict import Reason, Verdict, same
 
+_SPACING = re.compile(r"(?<!\d) | (?!\d)")
+_GERUNDS = frozenset(lexicon.GERUNDS.values()) - {"meeting"}
 _LISTING = ("and", ",")
 _CHOOSING = frozenset({"want", "prefer", "like", "use"})
 _PLAIN = ("in", "at", "as", "on")
@@ -30,6 +33,8 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
         fuller = _by_terms(old, new)
     if fuller is None and (_reworded(old, new) or same_gist(old, new)):
         fuller = 0
+    if fuller is None:
+        fuller = (labels(new, old) - labels(old, new)) or None
     if fuller is None:
         return None
     dated = detail != 0 and ("ago" in old.asides ^ new.asides or (detail < 0 and not a.change))
@@ -75,8 +80,8 @@ def _by_terms(old: Statement, new: Statement) -> int | None:
     a, b = _without_links(old), _without_links(new)
     if old.terms == new.terms:
         return 0 if _gaps_agree(old, new) else None
-    if "".join(a) == "".join(b) and "".join(a).isalpha():
-        return 0  # "Bird watching" and "birdwatching".
+    if _SPACING.sub("", " ".join(a)) == _SPACING.sub("", " ".join(b)):
+        return 0  # "Bird watching" and "birdwatching", "QF 448" and "QF448".
     plain = [[term for term in terms if term not in lexicon.INTENSITIES] for terms in (a, b)]
     if plain[0] != a and plain[1] != b and sorted(a) != sorted(b):
         return None
@@ -98,15 +103,37 @@ def _reworded(old: Statement, new: Statement) -> bool:
     if a.verb == b.verb or a.modals != b.modals or a.ending or b.ending:
         return False
     verbs = {a.verb, b.verb}
+    if (
+        "want" in verbs
+        and verbs < {"be", "use", "want"}
+        and a.negated
+        and len(a.phrases) > 1
+        and not a.subject + b.subject
+    ):
+        # "No meetings before 10" is a wish, where "no children" is a fact.
+        return [t.lemma for t in old.tokens if t.role != "verb"] == [
+            t.lemma for t in new.tokens if t.role != "verb"
+        ]
     # Wanting short answers is preferring them, but wanting a dog is not liking dogs.
     setting = any(lexicon.KINDS.get(word) in lexicon.SETTINGS for word in old.words)
     if any(verbs <= line for line in lexicon.INTERCHANGEABLE) or (setting and verbs <= _CHOOSING):
         before, after = ([t.lemma for t in s.tokens if t.role != "verb"] for s in (old, new))
-        return before == after and (not a.negated or "like" not in (a.verb, b.verb))
+        if verbs == {"go", "attend"}:
+            before, after = ([t for t in terms if t != "to"] for terms in (before, after))
+        if before == after:
+            placed = "be" not in verbs or a.mood is Mood.PAST
+            return placed and (not a.negated or "like" not in verbs)
     being, doing = (old, new) if a.verb == "be" else (new, old)
     verb = doing.clause.verb
     if being.clause.verb != "be" or being.people != doing.people:
         return False
+    on = being.clause.object
+    if on.link == "on" and not on.determiner and verb == ("use" if is_named(on) else "take"):
+        # "Is on Facebook", "is on insulin".
+        return (
+            being.terms == tuple(t for t in doing.terms if t != verb)
+            and being.subject == doing.subject
+        )
     plain = all(token.role != "preposition" or token.word in _PLAIN for token in doing.tokens)
     if verb == "prefer" and being.subject[:1] == ("preferred",) and len(being.subject) == 2:
         return being.predicate == doing.predicate[1:] and not doing.subject
@@ -150,7 +177,9 @@ def _verbs_agree(old: Statement, new: Statement) -> bool:
         if old.subject == new.subject:
             # Being diabetic is having diabetes, but being a doctor is not having one.
             lemmas = set(being.object.lemmas) - set(having.object.lemmas)
-            return not being.object.link and not lemmas.isdisjoint(lexicon.ROOTS)
+            bare = not (a.object.determiner or b.object.determiner)
+            condition = bare and set(a.object.lemmas) <= set(lexicon.ROOTS.values())
+            return not being.object.link and (condition or not lemmas.isdisjoint(lexicon.ROOTS))
         return any(phrase.link == "named" for phrase in having.phrases) or (
             lexicon.JOBS.isdisjoint(new.words)
         )
@@ -164,8 +193,10 @@ def _verbs_agree(old: Statement, new: Statement) -> bool:
 
 
 def _names_agree(old: Statement, new: Statement) -> bool:
-    """Williams is not the plural of William."""
-    before, after = ({token.word for token in s.tokens if token.name} for s in (old, new))
+    """Williams is not the plural of William, nor are paintings that of painting."""
+    before, after = (
+        {t.word for t in s.tokens if t.name or t.lemma in _GERUNDS} for s in (old, new)
+    )
     differing = before ^ after
     return not any(f"{name}s" in differing for name in differing)
 
@@ -173,7 +204,8 @@ def _names_agree(old: Statement, new: Statement) -> bool:
 def _gaps_agree(old: Statement, new: Statement) -> bool:
     """A friend of a cousin is not a friend's cousin, nor cheese and cake a cheese cake."""
     opposed = ({"of", "'s"}, {"and", ""}, {"and", "'s"})
-    return all({a, b} not in opposed for a, b in zip(old.gaps[1:], new.gaps[1:], strict=True))
+    gaps = zip(old.terms, old.gaps[1:], new.gaps[1:], strict=False)
+    return all({a, b} not in opposed or term in lexicon.PERIODS for term, a, b in gaps)
 
 
 def _reordered(old: Statement, new: Statement, before: list[str], after: list[str]) -> bool:
@@ -194,7 +226,8 @@ def _reordered(old: Statement, new: Statement, before: list[str], after: list[st
             loose = [t for t in old.tokens if root(t.lemma) in (first[0], first[cut])]
             if any(t.role == "verb" for t in loose) and old.clause.verb == new.clause.verb:
                 return any(map(_moves_freely, loose))
-            if joints[0] != joints[1] or joints[0] in _LISTING or any(map(_moves_freely, loose)):
+            turned = joints[0] != joints[1] and not lexicon.WEAK_PREPOSITIONS.issuperset(joints)
+            if turned or joints[0] in _LISTING or any(map(_moves_freely, loose)):
                 return True
     return False
 
@@ -216,10 +249,15 @@ def _is_typo(a: Token, b: Token) -> bool:
     if known == 2 or not lexicon.NOT_TYPOS.isdisjoint({a.lemma, b.lemma}):
         return False
     doubled = [letter for letter, _ in groupby(short)] == [letter for letter, _ in groupby(long)]
-    vowel_dropped = len(short) >= 8 and any(
-        long[i] in "aeiou" and long[:i] + long[i + 1 :] == short for i in range(1, len(long) - 1)
-    )
-    return doubled or vowel_dropped or sorted(short) == sorted(long)
+    slip = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+    # Early in a word, or before "-ing", one letter often makes another word.
+    if len(short) == len(long):
+        minor = slip >= 3 and {short[slip], long[slip]} <= set("aeiou")
+    else:
+        vowel = long[slip] in "aeiou"
+        minor = slip > 0 and len(short) >= 8 if vowel else slip >= 3 and not long.endswith("ing")
+    inside = len(long) >= 8 and slip < len(long) - 1
+    return doubled or (minor and inside) or sorted(short) == sorted(long)
 
 
 def _adds_detail(short: Statement, long: Statement) -> bool:
@@ -231,9 +269,14 @@ def _adds_detail(short: Statement, long: Statement) -> bool:
     if clause.mood is not Mood.NOW or clause.negated or clause.verb != short.clause.verb:
         return False
     gap, added = long.gaps[size], long.tokens[size:]
+    if added[0].role == "preposition" and added[0].word in ("near", "outside"):
+        gap, added = "in", added[1:]
     if gap == ",":
         return clause.verb == "live" and all(token.name for token in added)
     phrase = clause.phrases[-1] if clause.phrases else None
     if phrase is None or phrase.words != added or is_time(phrase):
         return False
-    return gap == "named" or (gap in ("at", "in") and all(token.name for token in added))
+    named = gap in ("at", "in") and all(token.name for token in added)
+    within = gap in ("at", "in") and phrase.determiner == "a" and bool(short.clause.phrases)
+    aside = gap == "named" or (gap, phrase.lemmas) == ("as", ("hobby",))
+    return aside or named or (within and clause.verb not in lexicon.ATTITUDES | _CHOOSING)

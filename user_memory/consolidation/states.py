@@ -78,7 +78,8 @@ def opposite_state(old: Statement, new: Statement) -> Verdict | None:
 
 def _names_somebody(statement: Statement) -> bool:
     return any(
-        token.name or token.lemma in lexicon.PEOPLE for token in statement.clause.object.words
+        token.name or token.lemma in lexicon.PEOPLE or token.word == "me"
+        for token in statement.clause.object.words
     )
 
 

@@ -6,10 +6,10 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_time
 from user_memory.consolidation.english.claims import Holds, is_named, place_name
 from user_memory.consolidation.english.clause import Change, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape
 from user_memory.consolidation.model import Fact
 from user_memory.consolidation.notes import other_voice

@@ -4,6 +4,7 @@ from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.claims import Claim, Holds, is_named
 from user_memory.consolidation.english.clause import Change, Clause, Mood, Phrase
 from user_memory.consolidation.english.statements import Statement, root
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape, Token
 from user_memory.consolidation.measures import MEASURES, changed_number
 from user_memory.consolidation.sameness import difference
@@ -11,6 +12,7 @@ from user_memory.consolidation.values import Rivalry, brand, common_kind, is_lis
 from user_memory.consolidation.verdict import Reason, Verdict, strongest, update
 
 _LONGEST_VALUE = 4
+_PLACING = frozenset({"in", "at", "on", "by"})
 # Left unsaid, these go without saying: a salary is yearly.
 _UNDERSTOOD = {"salary": {"every", "year"}, "rent": {"every", "month"}}
 # A new one of these is often one more.
@@ -29,11 +31,16 @@ def new_value(old: Statement, new: Statement) -> Verdict | None:
     rivals = {claim.attribute: claim for claim in new.claims}
     touched = [claim for claim in old.claims if claim.attribute in rivals]
     if not touched:
-        return strongest(_by_replacement(old, new), changed_number(old, new), _by_choice(old, new))
+        replacement = _by_replacement(old, new)
+        if replacement and b.replaced.words:
+            return replacement if replacement.sure else strongest(replacement, _by_slot(old, new))
+        return strongest(
+            replacement, changed_number(old, new), _by_slot(old, new), _by_choice(old, new)
+        )
     verdict = strongest(*(_of_claim(claim, rivals[claim.attribute], new) for claim in touched))
     if verdict and len(touched) < len(old.claims):
         return verdict.doubted(Reason.PARTLY_CHANGED)
-    return strongest(verdict, changed_number(old, new))
+    return strongest(verdict, changed_number(old, new), _by_slot(old, new))
 
 
 def _value(attribute: str = "", *, sure: bool) -> Verdict:
@@ -62,7 +69,8 @@ def _of_claim(claim: Claim, rival: Claim, new: Statement) -> Verdict | None:
         return update(Reason.REPLACED, claim.attribute, sure=not is_list(claim.value))
     holds = {claim.holds, rival.holds}
     if Holds.MANY in holds:
-        return _value(claim.attribute, sure=False) if change >= Change.CHANGED else None
+        amount = rivals is Rivalry.CERTAIN and claim.value.words[0].shape is not Shape.WORD
+        return _value(claim.attribute, sure=amount) if change >= Change.CHANGED else None
     if change:
         replaces = (
             change >= Change.CHANGED or Holds.ONE in holds or claim.attribute not in _ADDED_TO
@@ -89,6 +97,8 @@ def _circumstances(clause: Clause) -> set[str]:
 def _by_replacement(old: Statement, new: Statement) -> Verdict | None:
     """Read "switched from Vim to Helix", "switched to Helix" and "tea instead of coffee"."""
     a, b = old.clause, new.clause
+    if _moves_it(old, new):
+        return update(Reason.NEW_VALUE)
     if not (b.switched or b.replaced.words) or a.mood is not Mood.NOW or not a.object.words:
         return None
     attribute = a.verb == "be" and bool(old.claims) and not old.people and not new.subject
@@ -97,10 +107,10 @@ def _by_replacement(old: Statement, new: Statement) -> Verdict | None:
     alike = (old.subject == new.subject or attribute) and (a.verb == b.verb or b.switched)
     if not (alike or (moved and old.people == new.people and b.verb == "be")):
         return None
-    if set(a.object.lemmas) == set(b.object.lemmas):
+    if set(a.object.lemmas) == set(b.object.lemmas) and not b.replaced.words:
         return None
     held = _named_as_replaced(a, b) if b.replaced.words else _of_a_kind(old, new)
-    if held is None:
+    if held is None or any(held.lemmas == phrase.lemmas for phrase in b.phrases):
         return None
     more = [token for token in held.words if token.lemma not in new.words | new.asides]
     doubts = (
@@ -113,8 +123,21 @@ def _by_replacement(old: Statement, new: Statement) -> Verdict | None:
     return update(Reason.MAYBE_CHANGED, sure=False) if any(doubts) else update(Reason.REPLACED)
 
 
+def _moves_it(old: Statement, new: Statement) -> bool:
+    """ "Hosts the blog on A", then "moved the blog to B"."""
+    a, b = old.clause, new.clause
+    if a.verb not in lexicon.HOUSING or b.verb != "be" or b.change < Change.CHANGED or old.subject:
+        return False
+    if (len(a.phrases), len(b.phrases)) != (2, 1) or a.mood is not Mood.NOW or b.object.link:
+        return False
+    place = a.phrases[1]
+    named = place.link in _PLACING and is_named(place) and is_named(b.object)
+    moved = b.moved and new.subject == tuple(map(root, a.object.lemmas))
+    return moved and named and set(place.lemmas).isdisjoint(b.object.lemmas)
+
+
 def _named_as_replaced(old: Clause, new: Clause) -> Phrase | None:
-    replaced = set(new.replaced.lemmas)
+    replaced = set(new.replaced.lemmas[:1]).union(set(new.replaced.lemmas) - {"1"})
     return next((phrase for phrase in old.phrases if replaced <= set(phrase.lemmas)), None)
 
 
@@ -130,6 +153,65 @@ def _of_a_kind(old: Statement, new: Statement) -> Phrase | None:
 
 def _extras(statement: Statement) -> set[str]:
     return {root(lemma) for phrase in statement.clause.phrases[1:] for lemma in phrase.lemmas}
+
+
+def _by_slot(old: Statement, new: Statement) -> Verdict | None:
+    """The same frame with one phrase exchanged, where the form shows that it replaces."""
+    a, b = old.clause, new.clause
+    if (old.subject, a.verb, a.modals, len(a.phrases)) != (
+        new.subject,
+        b.verb,
+        b.modals,
+        len(b.phrases),
+    ):
+        return None
+    slots = [(p, q) for p, q in zip(a.phrases, b.phrases, strict=True) if p.lemmas != q.lemmas]
+    if len(slots) != 1 or a.mood is not Mood.NOW:
+        return None
+    before, after = slots[0]
+    if not (before.words and after.words) or is_list(before) or is_list(after):
+        return None
+    housed = a.verb in lexicon.HOUSING or (a.verb == "be" and bool(old.subject) and not old.people)
+    if before.link != after.link and not (housed and {before.link, after.link} <= _PLACING):
+        return None
+    if a.verb in lexicon.ATTITUDES - {"want"} or (a.verb == "have" and not b.replaced.words):
+        return None
+    if b.replaced.words:
+        named = {*b.replaced.lemmas} - {"1"}
+        return (
+            update(Reason.REPLACED)
+            if named and named <= {*before.lemmas} - {*after.lemmas}
+            else None
+        )
+    if before is a.object and (a.verb == "be" or b.change) and _is_negative_of(before, after):
+        return update(Reason.REVERSED)
+    if b.change < Change.CHANGED or is_time(before) or is_time(after):
+        return None
+    if before.link not in _PLACING | ({"to"} if housed else {"from"}) or {*after.lemmas} <= {
+        *before.lemmas
+    }:
+        return None
+    # One does one thing in one place, but "runs in the park" and "runs in boots" are no rivals.
+    particular = all(p.determiner == "the" or _is_proper(p) for p in (before, after))
+    one = a.verb not in lexicon.MANY_VERBS or before is not a.object
+    if a.verb == "be":
+        one = housed and before is a.object
+    places = old.claims and is_named(before) and is_named(after)
+    return _value(sure=True) if particular and one and not places else None
+
+
+def _is_proper(phrase: Phrase) -> bool:
+    return phrase.determiner != "a" and (is_named(phrase) or phrase.words[0].shape is Shape.ADDRESS)
+
+
+def _is_negative_of(a: Phrase, b: Phrase) -> bool:
+    """ "Available" and "unavailable"."""
+    short, long = sorted(("".join(a.lemmas), "".join(b.lemmas)), key=len)
+    return {short, long} in lexicon.OPPOSITES or long in (
+        f"un{short}",
+        f"dis{short}",
+        f"non{short}",
+    )
 
 
 def _by_choice(old: Statement, new: Statement) -> Verdict | None:
@@ -181,10 +263,14 @@ def _of_qualifier(a: Clause, b: Clause, before: tuple[Token, ...], sort: str) ->
     manner = sort in ("channel", "language", "transport", "time of day", "spelling", "units")
     chosen = any(lemma in lexicon.KINDS for lemma in a.object.lemmas if lemma != "call")
     choosing = a.verb in lexicon.CHOOSING or (a.verb == "want" and sort != "time of day")
-    if manner and choosing and before[0] in last.tokens and last.link in ("by", "in", "with"):
+    if manner and choosing and before[0] in last.tokens and last.link in ("by", "in", "on", "with"):
         return _value(sure=not chosen)
     if b.change >= Change.CHANGED:
-        return _value(sure=bool(sort) and a.verb not in lexicon.MANY_VERBS)
+        return _value(
+            sure=bool(sort)
+            and a.verb not in lexicon.MANY_VERBS
+            and (a.verb != "be" or bool(a.subject))
+        )
     return None
 
 

@@ -64,7 +64,9 @@ def rivalry(old: Claim, new: Claim) -> Rivalry:
         return Rivalry.POSSIBLE if after < before or is_list(b) else Rivalry.LIKELY
     if _is_remark(old, other=b) or _is_remark(new, other=a):
         return Rivalry.NONE
-    if old.attribute in ("job", "major"):
+    if old.attribute in ("job", "major") or (
+        old.attribute == "diet" and kind(a.words) == kind(b.words)
+    ):
         return Rivalry.CERTAIN
     sorts = {_sort(a), _sort(b)}
     if sorts == {"name"}:

@@ -1,12 +1,14 @@
 """Turns a clause into claims: which attribute has which value, for whom and when."""
 
+import re
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_time
 from user_memory.consolidation.english.clause import Clause, Mood, Phrase
+from user_memory.consolidation.english.lexicon import Form
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape, Token
 
 
@@ -30,6 +32,7 @@ class Claim(NamedTuple):
 
 _Found = tuple[str, Phrase, Holds]
 _SINGULAR = lexicon.ATTRIBUTES | lexicon.PEOPLE
+_DEMONYM = re.compile(r"\w{3}(an|ish|ese|ic|ist|i)$")
 _UNSAID = frozenset({"current", "preferred", "the"})
 
 
@@ -96,7 +99,7 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
         if head.lemma not in lexicon.SOLE_PEOPLE and not selected:
             return Claim("name", _qualifiers(subject, extras), value, Holds.USUALLY_ONE, True)
     known = head.lemma in _SINGULAR or head.lemma in lexicon.SEVERAL
-    if not (known or selected or clause.labelled or (modifiers and not head.name)):
+    if not (known or selected or clause.labelled or (modifiers and not head.name) or _names(value)):
         return None
     # One's address is one's home, and a billing address is not.
     own = modifiers <= _UNSAID | lexicon.PEOPLE
@@ -108,10 +111,21 @@ def _of_subject(clause: Clause, subject: list[Token]) -> Claim | None:
     return Claim(attribute, _qualifiers(others, extras), value, holds, literal)
 
 
+def _names(value: Phrase) -> bool:
+    """Whether it is a bare name, and no capitalised adjective such as "Chilean"."""
+    bare = not value.link and value.determiner != "a" and all(t.name for t in value.tokens)
+    return bare and is_named(value) and not _DEMONYM.search(value.words[-1].word)
+
+
 def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> Holds:
     first = clause.subject[0]
     plural = head.word.endswith("s") and not head.lemma.endswith("s")
-    if first.word in ("a", "an", "one") or not modifiers.isdisjoint(lexicon.BYGONE - {"1st"}):
+    listed = clause.labelled and first.form is Form.PAST and not selected  # "Visited city: Rome".
+    if (
+        listed
+        or first.word in ("a", "an", "one")
+        or not modifiers.isdisjoint(lexicon.BYGONE - {"1st"})
+    ):
         return Holds.MANY
     if selected:
         setting = lexicon.KINDS.get(clause.object.lemmas[0]) in lexicon.SETTINGS
@@ -122,7 +136,8 @@ def _holds(clause: Clause, head: Token, modifiers: set[str], selected: bool) -> 
     if head.lemma in lexicon.SEVERAL:
         return Holds.MANY
     if head.lemma not in _SINGULAR:
-        return Holds.USUALLY_ONE
+        # "The X is N" implies that there is one X, which a label does not.
+        return Holds.ONE if clause.explicit and _names(clause.object) else Holds.USUALLY_ONE
     identifies = head.lemma in lexicon.IDENTIFIERS
     if identifies and not modifiers.isdisjoint(lexicon.SEVERAL | lexicon.PEOPLE):
         return Holds.USUALLY_ONE

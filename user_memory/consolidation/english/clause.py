@@ -61,6 +61,8 @@ class Clause:
     """What "from X" or "instead of X" names."""
     switched: bool = False
     """Its verb is unknown: "switched to tea" may be about drinking, or preferring."""
+    moved: bool = False
+    """Its subject was the object of a change: "moved the blog to Ghost"."""
     asides: list[Phrase] = field(default_factory=list)
     """When and how it came about, which does not narrow what is stated."""
 

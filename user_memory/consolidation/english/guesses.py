@@ -4,7 +4,7 @@ import Stemmer
 
 from user_memory.consolidation.english import lexicon
 from user_memory.consolidation.english.lexicon import Form
-from user_memory.consolidation.english.tokens import Shape, Token
+from user_memory.consolidation.english.tokens import Shape, Token, word_token
 
 
 def stem(word: str) -> str:
@@ -15,6 +15,12 @@ def stem(word: str) -> str:
 def with_guessed_verb(tokens: list[Token]) -> list[Token]:
     """Mark "bites" in "bites nails", "I bite nails" and "stopped biting nails"."""
     for index, token in enumerate(tokens[:4]):
+        active = index > 0 and tokens[index - 1].verb != "be"
+        down = token.word == "down" and not any(
+            t.verb and t.form is not Form.BASE for t in tokens[:index]
+        )
+        if (down or (active and _is_unknown(token))) and _leads_to_value(tokens[index:]):
+            return [*tokens[:index], word_token("changed"), *tokens[index + 1 :]]
         if _is_unknown(token) and (form := _form(tokens, index)):
             guessed = token._replace(verb=stem(token.word), form=form, name=False)
             return [*tokens[:index], guessed, *tokens[index + 1 :]]
@@ -29,6 +35,18 @@ def _is_unknown(token: Token) -> bool:
     return plain and not known and len(token.word) > 2
 
 
+def _leads_to_value(tokens: list[Token]) -> bool:
+    """Whatever "slipped to 2 May" or "jumped from 5 to 9" did, it changed."""
+    verb, *later = tokens
+    if (
+        len(later) < 2
+        or not verb.word.endswith(("ed", "down"))
+        or later[0].word not in ("to", "from")
+    ):
+        return False
+    return later[1].shape is not Shape.WORD or later[1].lemma in lexicon.PERIODS
+
+
 def _form(tokens: list[Token], index: int) -> Form | None:
     token, later = tokens[index], tokens[index + 1 :]
     before = [earlier for earlier in tokens[:index] if earlier.word != "the"]
@@ -41,7 +59,7 @@ def _form(tokens: list[Token], index: int) -> Form | None:
         return Form.BASE
     subject = not last or last.role == "self" or (last.role == "negation" and len(before) == 1)
     person = len(before) <= 2 and last is not None and (last.name or last.lemma in lexicon.PEOPLE)
-    if not (subject or person) or any(map(_rules_out, later[:4])) or any(t.verb for t in before):
+    if not (subject or person) or _was_subject(later) or any(t.verb for t in before):
         return None
     if token.word.endswith("s") and token.lemma != token.word:
         return Form.PRESENT if later or last else None
@@ -57,12 +75,18 @@ def _awaits_infinitive(before: list[Token]) -> bool:
     return last.word in ("i", "we", "can", "formerly") and not last.name
 
 
-def _rules_out(later: Token) -> bool:
-    """A sign that the word was the subject: "Thomas lives", "Taxes are", "Mohammed's"."""
-    finite = later.form is Form.PRESENT and later.lemma not in lexicon.SEVERAL
-    return (
-        finite
-        or later.verb in ("be", "have")
-        or later.role in ("colon", "of")
-        or (later.form is Form.PAST and later.verb in lexicon.CHANGING)
-    )
+def _was_subject(later: list[Token]) -> bool:
+    """ "Thomas lives", "Taxes are", "Mohammed's"; but "trusts online reviews" ends in a noun."""
+    for index, token in enumerate(later[:4]):
+        noun = token.lemma in lexicon.SEVERAL or (
+            index > 0 and (token is later[-1] or bool(later[index - 1].role))
+        )
+        if (
+            (token.form is Form.PRESENT and not noun)
+            or token.verb in ("be", "have")
+            or token.role == "colon"
+            or (token.role == "of" and not index)
+            or (token.form is Form.PAST and token.verb in lexicon.CHANGING | lexicon.SELF_ENDING)
+        ):
+            return True
+    return False

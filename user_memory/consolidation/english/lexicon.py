@@ -107,6 +107,12 @@ USING = _set(_verbs["classes"]["using"])
 REPLACING = _set(_verbs["classes"]["replacing"])
 SELF_ENDING = _set(_verbs["classes"]["self_ending"])
 EMPTY_VERBS = _set(_verbs["classes"]["empty"])
+SWITCHING = _set(_verbs["classes"]["switching"])
+SEEKING = _set(_verbs["classes"]["seeking"])
+ATTAINING = _set(_verbs["classes"]["attaining"])
+HOUSING = _set(_verbs["classes"]["housing"])
+PLACING = _set(_verbs["classes"]["placing"])
+ENDED = _set(_verbs["classes"]["ended"])
 ATTITUDES = _set(_verbs["classes"]["attitudes"])
 INTERCHANGEABLE = [_set(line) for line in _verbs["classes"]["interchangeable"]]
 ENDINGS = {verb: _set(listing) for verb, listing in _verbs["endings"].items()}
@@ -161,8 +167,12 @@ SEVERAL = _nouns(_attributes["nouns"]["several"])
 WORKPLACES = _nouns(_attributes["nouns"]["workplaces"])
 JOBS = _nouns(_attributes["nouns"]["jobs"])
 ALIASES = _by_noun(_attributes["aliases"])
+STATED_BY = {verb: _nouns(nouns) for verb, nouns in _attributes["stated_by"].items()}
 FRAMES = _inverted(_attributes["frames"])
 FRAMED = frozenset(FRAMES.values())
+OPPOSITES = frozenset(
+    frozenset(map(_lemmas, pair.split("/"))) for pair in entries(_attributes["states"]["opposites"])
+)
 EXCLUSIVE_STATES = [entries(line) for line in _attributes["states"]["exclusive"]]
 ENDED_STATES = {state: entries(ended) for state, ended in _attributes["states"]["ends"].items()}
 UNSETTLED_STATES = {

@@ -34,6 +34,8 @@ def _trie() -> _Node:
 
 _ROOT = _trie()
 _EVERY = word_token("every")
+_TIMING = lexicon.PERIODS | {"last", "this"}
+_SPANS = ("minute", "hour", "week", "month", "year")
 
 
 def rewrite(tokens: list[Token]) -> list[Token]:
@@ -55,9 +57,11 @@ def _with_particles_joined(tokens: list[Token]) -> list[Token]:
     """Make "gave the piano away" "gave away the piano"."""
     tokens = list(tokens)
     for index, token in enumerate(tokens[:-3]):
-        if token.form is Form.PAST and tokens[index + 1].role in ("article", "possessive"):
+        moves = token.form is Form.PAST and token.verb != "have"
+        if moves and tokens[index + 1].role in ("article", "possessive"):
             for end in range(index + 3, min(index + 6, len(tokens))):
-                if tokens[end].word in lexicon.PARTICLES:
+                closing = all(t.role or t.lemma in _TIMING for t in tokens[end + 1 : end + 2])
+                if tokens[end].word in lexicon.PARTICLES and closing:
                     tokens.insert(index + 1, tokens.pop(end))
                 if tokens[end].role or tokens[index + 1].word in lexicon.PARTICLES:
                     break
@@ -104,7 +108,21 @@ def _in_context(tokens: list[Token], index: int) -> Token:
         counted = any(
             earlier.shape is Shape.NUMBER for earlier in tokens[max(index - 5, 0) : index]
         )
-        return _EVERY if counted and before.role != "preposition" else token
+        if counted and before.role != "preposition":
+            return _EVERY
+        span = after.lemma in _SPANS and all(t.role for t in tokens[index + 2 : index + 3])
+        return word_token("one") if span else token
+    closing = after is None or after.role not in ("", "article", "possessive", "of")
+    if closing and index and token.word in ("us", "user") and not token.name and _governs(before):
+        return word_token("me")
+    if token.word == "on" and (after is None or after.role in ("stop", "change")):
+        return token._replace(role="")
+    if token.word in ("about", "around") and after and after.shape is Shape.TIME:
+        return word_token("at")
+    if token.word == "about" and after and after.shape is Shape.NUMBER and before.verb:
+        return token._replace(role="filler")
+    if token.word == "pet" and after and after.lemma in lexicon.PETS:
+        return token._replace(role="filler")
     hour = token.shape is Shape.NUMBER and token.lemma.isdigit() and len(token.lemma) <= 2
     if hour and before.word == "at" and int(token.lemma) < 24 and (after is None or after.role):
         return token._replace(lemma=f"{token.lemma}:00", shape=Shape.TIME)
@@ -112,3 +130,7 @@ def _in_context(tokens: list[Token], index: int) -> Token:
     if agent or (token.word == "too" and after and not after.role):
         return token._replace(role="")
     return token
+
+
+def _governs(token: Token) -> bool:
+    return bool(token.verb) or token.role == "preposition" or token.word == "the"

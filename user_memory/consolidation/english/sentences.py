@@ -48,7 +48,10 @@ def _opens_clause(right: list[Token], left: list[Token]) -> bool:
     if first.role == "self" or first.word in ("can", *lexicon.MODALS):
         return True
     if first.role == "negation":
-        return len(right) > 1 and right[1].form not in (Form.NONE, Form.ING)
+        forms = (Form.NONE,) if left[0].form is Form.PAST else (Form.NONE, Form.ING)
+        return len(right) > 1 and right[1].form not in forms
+    if first.verb == "do" and right[1:] and right[1].role == "negation":
+        return True
     if is_finite(first):
         return len(right) > 1 or first.lemma not in lexicon.SEVERAL
     if first.form is Form.BASE:

@@ -4,21 +4,23 @@ import re
 from dataclasses import dataclass
 
 from user_memory.consolidation.english import lexicon
-from user_memory.consolidation.english.changes import is_time, settle
+from user_memory.consolidation.english.changes import settle
 from user_memory.consolidation.english.claims import Claim, claims
 from user_memory.consolidation.english.clause import Clause, Phrase
 from user_memory.consolidation.english.guesses import stem
 from user_memory.consolidation.english.lexicon import Form
 from user_memory.consolidation.english.phrases import rewrite
 from user_memory.consolidation.english.syntax import clauses
+from user_memory.consolidation.english.times import is_time
 from user_memory.consolidation.english.tokens import Shape, Token, tokenize, word_token
 
 # Longer notes are not read: only an exact duplicate or the first-tag rule can retire them.
 MAX_CHARACTERS = 1200
 MAX_STATEMENTS = 12
 
-_LOOSE = lexicon.WEAK_PREPOSITIONS | {"by", "for", "with", "when", "while"}
+_LOOSE = lexicon.WEAK_PREPOSITIONS | {"by", "for", "with", "about", "to", "when", "while", "during"}
 _AGENT = re.compile(r"(?<=\w\w\w)er$")
+_DERIVED = re.compile(r"(?<=\w{4})(er|or|ist?|i|(?<=t)t)$")
 _SILENT = frozenset({"every", "named", "name", "current"})
 
 
@@ -86,9 +88,13 @@ def _gist(token: Token) -> str:
         return "" if lemma in _LOOSE else lemma
     if lemma in lexicon.GENERIC or (token.role == "verb" and lemma in lexicon.EMPTY_VERBS):
         return ""
-    if token.name or token.shape is not Shape.WORD:
+    if token.shape is not Shape.WORD:
         return lemma
-    return stem(_AGENT.sub("ing", lemma))
+    # A guessed verb is a stem already.
+    guessed = token.role == "verb" and lemma not in lexicon.VERBS
+    return _DERIVED.sub(
+        "", lemma if guessed else stem(_AGENT.sub("ing", lemma.removesuffix("ship") or lemma))
+    )
 
 
 def _phrase_terms(phrase: Phrase, verb: str) -> list[tuple[Token, str]]:

@@ -1,5 +1,6 @@
 """Finds the clauses of a text, and in each its subject, verb and phrases."""
 
+import re
 from itertools import groupby
 
 from user_memory.consolidation.english import lexicon
@@ -23,6 +24,8 @@ _CHANGES = {
     "correction": Change.CORRECTED,
     "replacement": Change.REPLACED,
 }
+# Unlike Kelly, Emily and Italy.
+_ADVERB = re.compile(r"(sily|\w\w[au]lly|[cdefghknpstw]ly)$")
 _JOINTS = ("comma", "colon", "conjunction")
 
 
@@ -39,12 +42,21 @@ def clauses(tokens: list[Token]) -> list[Clause]:
             if not (clause.subject or clause.phrases) and clause.verb in AUXILIARIES:
                 carried = clause.change  # "Correction." speaks of the next sentence.
                 continue
+            if found:
+                _resolve_pronoun(clause, found[-1])
             if found and not clause.subject:
                 _inherit(clause, found[-1], same_sentence=number > 0)
             if any(token.role == "question" for token in sentence):
                 clause.mood = Mood.UNREAL
             found.append(clause)
     return found
+
+
+def _resolve_pronoun(clause: Clause, previous: Clause) -> None:
+    """In "tried olives and likes them now", the pronoun is the one thing named before."""
+    things = [phrase for phrase in previous.phrases if phrase.words]
+    if clause.object.lemmas in (("it",), ("them",)) and len(things) == 1 and previous.explicit:
+        clause.phrases[0] = Phrase(clause.object.link, things[0].determiner, things[0].tokens)
 
 
 def _inherit(clause: Clause, previous: Clause, *, same_sentence: bool) -> None:
@@ -141,6 +153,8 @@ def _without_fronted(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
             after_time = index > 1 and tokens[index - 1].lemma in lexicon.PERIODS
             if token.role in ("comma", "self") or (after_time and token.form is Form.PRESENT):
                 return tokens[index + (token.role == "comma") :], tokens[:index]
+    if len(tokens) > 2 and _ADVERB.search(tokens[0].word) and is_finite(tokens[1]):
+        return [*tokens[1:], tokens[0]._replace(name=False)], []
     return tokens, []
 
 
@@ -199,7 +213,7 @@ def _opens_phrase(before: list[Token], ahead: list[Token]) -> bool:
     token = ahead[0]
     if token.word == "of" and before and before[-1].name:
         return not any(later.name for later in ahead[1:3])  # "Lord of the Rings" is one name.
-    return token.role in ("preposition", "negation") or token.word == "named"
+    return token.role in ("preposition", "negation") or token.word in ("named", "because")
 
 
 def _opens_time(ahead: list[Token]) -> bool:
@@ -207,7 +221,8 @@ def _opens_time(ahead: list[Token]) -> bool:
     if first.word in lexicon.RELATIVE_DAYS:
         return True
     if first.word in ("every", "last", "next", "this"):
-        return bool(rest) and rest[0].lemma in lexicon.PERIODS
+        counted = first.word == "every" and bool(rest) and rest[0].shape is Shape.NUMBER
+        return counted or (bool(rest) and rest[0].lemma in lexicon.PERIODS)
     if first.shape is Shape.NUMBER and rest and rest[0].word == "times":
         return True
     counting = first.shape is Shape.NUMBER or first.word in ("a", "few", "several")
