@@ -8,6 +8,7 @@ from user_memory import (
     ConversationHistory,
     InvalidInputError,
     MemoryMode,
+    NotFoundError,
     create_memory_manager,
     erase,
 )
@@ -123,3 +124,63 @@ def test_it_needs_exactly_one_real_selector(manager, selectors):
     with pytest.raises(InvalidInputError):
         erase(manager, **selectors)
     assert texts(manager) == ["Keeps bees"]
+
+
+@pytest.mark.parametrize("word", ["relationship", "user", "general", "story", "default", "20"])
+def test_containing_does_not_match_what_we_put_into_a_card(word, words_only):
+    cards = create_memory_manager("ann", "advanced_json_cards")
+    cards.add_memory({"card_key": "hobby", "card": "Keeps bees"})
+    cards.add_memory({"card_key": "other", "card": f"Has a {word} here"})
+    erase(cards, containing=word)
+    assert texts(cards) == ["Keeps bees"]
+
+
+def test_a_session_leaves_what_another_session_said_too(manager):
+    for session in ("first", "second"):
+        manager.add_memory("Allergic to figs", session)
+    manager.consolidate_memories()
+    erase(manager, session_id="second")
+    assert [entry["session_id"] for entry in manager.list_archived()] == ["first"]
+
+
+@pytest.mark.parametrize("undone", [False, True])
+def test_it_follows_a_card_that_was_moved(tmp_path, words_only, undone):
+    cards = create_memory_manager("ann", "json_cards", store_path=tmp_path)
+    cards.add_memory({"key": "old", "value": "marrowick"})
+    cards.update_memory("general.info.old", {"key": "new", "value": "marrowick lane"})
+    if undone:
+        cards.undo()
+    erase(cards, memory_id=cards.list_memories()[0].id)
+    assert files_holding(tmp_path, "marrowick") == []
+
+
+def test_a_repeated_command_does_not_take_a_card_with_a_longer_key(words_only):
+    cards = create_memory_manager("ann", "json_cards")
+    for key in ("mail", "mail_work", "mailbox"):
+        cards.add_memory({"key": key, "value": key})
+    assert [cards.delete_memory("general.info.mail") for _ in range(2)] == [True, False]
+    cards.delete_memory("general.info.mailbox")
+    for key in ("mailbox", "mail"):
+        erase(cards, memory_id=f"general.info.{key}")
+    with pytest.raises(NotFoundError):
+        erase(cards, memory_id="general.info.mail")
+    assert texts(cards) == ["mail_work"]
+
+
+def test_saving_an_old_view_does_not_bring_an_erased_note_back(manager, tmp_path):
+    manager.add_memory("marrowick")
+    notes = manager.notes
+    erase(create_memory_manager("ann", store=manager.store), containing="marrowick")
+    notes[0].tags.append("late")
+    manager.save_memory()
+    assert files_holding(tmp_path, "marrowick") == []
+
+
+def test_a_kept_copy_goes_only_if_it_holds_the_text_however_escaped(manager, tmp_path):
+    manager.add_memory("Keeps bees")
+    copy = tmp_path / "ann_memory.json.damaged-20260101-000000-1"
+    copy.write_text('{"content": "my \\u00c9LODIE')
+    erase(manager, containing="bees")
+    assert copy.exists()
+    erase(manager, containing="élodie")
+    assert not copy.exists()

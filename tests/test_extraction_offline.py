@@ -33,6 +33,8 @@ def extracted(conversation):
     [
         "My name is Ada Quill.",
         "Call me Ada",
+        "I keep hens.",
+        "Always answer in metric units.",
         "I'm a nurse at St. Mary's.",
         "I’m allergic to peanuts",
         "im vegetarian",
@@ -73,6 +75,8 @@ def test_a_lasting_statement_is_kept_word_for_word(statement):
     "message",
     [
         "Do I like tea?",
+        "I keep losing my place",
+        "Never mind, try again.",
         "Find me a vegan recipe.",
         "If I lived in Paris, I would cycle.",
         "For fun, suppose I'm a landlord.",

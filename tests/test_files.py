@@ -1,7 +1,6 @@
 """The JSON store on a real disk: crashes, damage, hand edits and names."""
 
 import json
-import os
 import random
 import resource
 import shutil
@@ -21,6 +20,7 @@ from user_memory import (
     JSONMemoryStore,
     StorageError,
     create_memory_manager,
+    erase,
 )
 
 pytestmark = pytest.mark.usefixtures("words_only")
@@ -231,7 +231,7 @@ def test_user_ids_stay_inside_the_store_and_apart(tmp_path):
     for user in users:
         reopened(tmp_path / "store", user).add_memory(user)
         ConversationHistory(user, store_path=tmp_path / "store").add_message("user", user)
-    assert os.listdir(tmp_path) == ["store"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "store"]
     assert (tmp_path / "store" / "Alice_memory.json").exists()
     assert len({p.name.casefold() for p in (tmp_path / "store").glob("*_memory.json")}) == len(
         users
@@ -285,3 +285,61 @@ def test_a_history_of_each_released_format_opens_and_grows(tmp_path, version):
     history.add_turn("later", "Hello again", "Hello")
     assert [turn.turn_number for turn in history.get_recent_turns()] == [1, 2]
     assert len(messages(tmp_path / "store", "notes")) == 4
+
+
+def test_a_key_that_stands_twice_is_damage_and_both_blocks_are_recovered(tmp_path):
+    cards = '"a": {"b": {"x": "one"}}, "a": {"b": {"y": "two"}}'
+    (tmp_path / "ann_memory.json").write_text(f'{{"memory_cards": {{{cards}}}}}')
+    with pytest.raises(DamagedStoreError, match="twice"):
+        reopened(tmp_path)
+    JSONMemoryStore(tmp_path).repair("ann")
+    assert texts(reopened(tmp_path)) == ["one", "two"]
+
+
+def test_an_odd_side_field_hides_no_memory(cli, file):
+    def change(document):
+        document["notes"][0]["created_at"] = "last week"
+        document["bookkeeping"]["details"] = {
+            document["notes"][1]["note_id"]: {"confidence": "high"}
+        }
+
+    edit(file, change)
+    reopened(cli.store, "default_user").add_memory("New")
+    assert len(texts(reopened(cli.store, "default_user"))) == 4
+    assert files_holding(cli.store, "last week") == files_holding(cli.store, '"high"') == [file]
+
+
+@pytest.mark.parametrize(
+    "ours",
+    [
+        {"changes": [{"id": "c", "at": None}]},
+        {"kept_apart": {"x": 1}},
+        {"progress": {"processed": "1"}},
+    ],
+)
+def test_wrong_bookkeeping_is_damage_that_can_be_repaired(cli, file, ours):
+    edit(file, lambda document: document["bookkeeping"].update(ours))
+    with pytest.raises(DamagedStoreError):
+        reopened(cli.store, "default_user")
+    JSONMemoryStore(cli.store).repair("default_user")
+    assert len(texts(reopened(cli.store, "default_user"))) == 3
+
+
+def test_hand_edits_to_a_history_lose_no_message_and_reuse_no_number(tmp_path):
+    history = ConversationHistory("ann", store_path=tmp_path)
+    for text in ("one", "two", "three"):
+        history.add_message("user", text)
+    path = tmp_path / "ann_history.jsonl"
+    header, one, two, _ = path.read_text().splitlines()
+    copied = one.replace('"one"', '"marrowick"')
+    path.write_text("\n".join((header, one, copied, two[:-1] + ', "note": "mine"}')))
+    assert history.add_message("user", "four").seq == 4
+    erase(reopened(tmp_path), containing="marrowick")
+    assert messages(tmp_path) == ["one", "two", "four"]
+
+
+def test_the_originals_unescaped_names_open(tmp_path):
+    for user in ("a~b", "tg:1"):
+        shutil.copy(SAMPLES / "original/notes_memory.json", tmp_path / f"{user}_memory.json")
+        assert texts(reopened(tmp_path, user)) == ["Lives in Bristol"]
+    assert JSONMemoryStore(tmp_path).users() == ["a~b", "tg:1"]

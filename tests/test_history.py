@@ -79,3 +79,8 @@ def test_a_damaged_line_is_reported_kept_and_within_reach_of_erase(history, cli)
     assert files_holding(cli.store, "report is late")
     cli("erase", "--containing", "report is late", "--yes")
     assert not files_holding(cli.store, "report is late")
+
+
+def test_a_user_with_only_history_is_told_where_to_look(history, cli):
+    assert "--in all" in cli("query", "Lisbon").stderr
+    assert cli("query", "Lisbon", "--in", "all").stderr == ""

@@ -53,7 +53,8 @@ class Machine(RuleBasedStateMachine):
     @rule(pick=PICK)
     def delete(self, pick):
         self.changing()
-        assert self.manager.delete_memory(memory_id := self.one_of(self.current, pick))
+        memory_id = self.one_of(self.current, pick)
+        assert self.manager.delete_memory(memory_id)
         self.deleted[memory_id] = self.current.pop(memory_id)
 
     @precondition(lambda self: self.deleted)

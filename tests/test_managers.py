@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import date
 
 import pytest
 
@@ -231,3 +232,30 @@ def test_a_new_mode_is_one_subclass():
     assert isinstance(manager, Shouted)
     assert manager.consolidate_memories()["duplicates_removed"] == 1
     assert "LIKES TEA" in manager.get_context_string()
+
+
+def test_a_kept_view_can_be_saved_again(notes):
+    notes.add_memory("one")
+    view = notes.notes
+    for text in ("two", "three"):
+        view[0].content = text
+        notes.save_memory()
+    assert texts(notes) == ["three"]
+
+
+def test_no_field_of_a_card_is_dropped():
+    cards = AdvancedJSONMemoryManager("ann")
+    cards.add_memory(cards.content_from_text('{"card": "Visa", "card_number": "4111"}', "a.b"))
+    assert texts(cards) == ["card: Visa; card number: 4111"]
+    assert cards.search_memories("rd_num")
+    for content in ({"card": "Visa", "number": "4111"}, {"card": {"x": None}}):
+        with pytest.raises(InvalidInputError):
+            cards.add_memory(content)
+
+
+def test_the_cap_takes_an_expired_note_first_and_a_date_lasts_its_day(notes):
+    Config.MAX_MEMORY_ITEMS = 2
+    notes.add_memory("true", at="2020-01-01", expires=date.today())
+    notes.add_memory("gone", expires="2021-01-01")
+    notes.add_memory("new")
+    assert [memory.content for memory in notes.build_context().shown] == ["true", "new"]

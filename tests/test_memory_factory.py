@@ -23,8 +23,10 @@ from user_memory import (
     MemoryToolMessage,
     MessageMetadata,
     MilvusVectorStoreConfig,
+    NotFoundError,
     OpenAIEmbeddingConfig,
     UserProfile,
+    create_memory_manager,
 )
 
 LONG_TERM = AgentMemoryConfig(enable_long_term=True)
@@ -232,3 +234,26 @@ def test_an_embedding_endpoint_is_used_when_it_is_given():
         assert contents(memory.search("bees", filters=ANN)) == ["Keeps bees"]
     assert {"bees", "Keeps bees"} <= set(server.embedded)
     assert KEY not in repr(memory.config)
+
+
+def test_an_id_that_two_users_have_needs_the_user(words_only):
+    memory = MemoryFactory.init()
+    for user in ("ann", "7"):
+        create_memory_manager(user, "json_cards", store=memory.store).add_memory(
+            {"key": "name", "value": user}
+        )
+    for call in (memory.get, memory.history, memory.delete, memory.restore):
+        with pytest.raises(NotFoundError, match="user_id"):
+            call("general.info.name")
+    assert contents(memory.history("general.info.name", "ann")) == ["ann"]
+    assert contents(memory.get_all({"user_id": 7})) == ["7"]
+
+
+def test_a_programs_own_summary_is_deleted_softly_and_erased_by_retention(tmp_path, words_only):
+    memory = MemoryFactory.init(JSONMemoryStore(tmp_path))
+    summary = memory.add(said("marrowick", MemorySummary, timestamp=datetime(2020, 1, 1)))
+    assert (memory.delete(summary), memory.get(summary)) == (1, None)
+    assert memory.restore(summary)
+    assert memory.get(summary).content == "marrowick"
+    memory.apply_retention(timedelta(days=1), erase=True)
+    assert not files_holding(tmp_path, "marrowick")

@@ -153,3 +153,14 @@ def test_consolidation_is_exact_repeatable_and_reversible(seed, mode):
         manager.undo()
         assert list(manager.snapshot().memories.items()) == list(before.memories.items())
         assert manager.snapshot().archive == []
+
+
+def test_a_restored_fact_still_ends_when_its_successor_was_said():
+    manager = with_facts(HOMES[:1])
+    leeds = manager.list_memories()[0].id
+    manager.delete_memory(leeds)
+    manager.restore_memory(leeds)
+    manager.add_memory("I moved to Bristol", at="2024-04-01")
+    manager.consolidate_memories()
+    assert texts(manager, as_of="2024-02-01") == ["Lives in Leeds"]
+    assert texts(manager, as_of="2024-05-01") == ["I moved to Bristol"]

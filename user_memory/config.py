@@ -141,7 +141,7 @@ def _default(name: str) -> Any:
 
 def _settings_files() -> list[tuple[Path, dict[str, str | None]]]:
     named = Config.env_file
-    local = [named, Path(".env.local")] if named else [Path(".env.local"), Path(".env")]
+    local = [Path(".env.local"), named or Path(".env")]
     found = []
     for path in (*local, user_config_file()):
         # Unlike `Path.is_file`, this bears a folder that cannot be entered, as under sudo.
@@ -229,6 +229,11 @@ def required_api_key(provider: str) -> str | None:
             f"The provider {provider} needs {variable}. Set it in the environment or .env.local."
         )
     return key
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """Absolute, with `~` filled in. `Path.expanduser` would raise for an unknown `~name`."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
 
 
 def make_private_folder(folder: Path) -> None:

@@ -44,6 +44,8 @@ def checked_user_id(user_id: Any) -> str:
 def checked_tags(tags: str | Iterable[str]) -> tuple[str, ...]:
     """Tags in their order, without blanks or repeats. A string is split at commas."""
     given = tags.split(",") if isinstance(tags, str) else tags
+    if not isinstance(given, Iterable):
+        raise InvalidInputError("The tags must be a list of texts.")
     stripped = (checked_text(t, "A tag", MAX_LABEL_CHARS, allow_empty=True).strip() for t in given)
     unique = tuple(dict.fromkeys(tag for tag in stripped if tag))
     if len(unique) > MAX_TAGS:

@@ -122,10 +122,11 @@ def undo_command(run: Run, dry_run: DryRun = False) -> None:
         run.out.report({"undone": None, "dry_run": dry_run}, "There is nothing to undo.")
         return
     size = counted(len({*change.written, *change.retired}), "memory")
-    line = (
-        f"{'Would undo' if dry_run else 'Undid'} the {change.action} of {change.at[:19]} ({size})."
-    )
-    run.out.report({"undone": asdict(change), "dry_run": dry_run}, line)
+    verb = "Would undo" if dry_run else "Undid"
+    lines = [f"{verb} the {change.action} of {change.at[:19]} ({size})."]
+    if change.written and change.action not in ("consolidate", "review") and not dry_run:
+        lines.append("What it wrote is in `list --archived`.")
+    run.out.report({"undone": asdict(change), "dry_run": dry_run}, *lines)
 
 
 def erase_command(

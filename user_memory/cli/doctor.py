@@ -92,9 +92,10 @@ def _examine(run: Run, user: str, problems: list[str]) -> str:
     state = f"{counted(len(seqs), 'message')} ({pending:,} not processed)"
     if spans := progress.get(SET_ASIDE):
         state += f", {len(spans)} set aside for `process --retry-set-aside`"
+    faults = [*run.store.faults(user), *(ledger.unreadable if ledger else ())]
+    problems += [f"{user}: {fault} Fix it, or use --repair." for fault in faults]
     if ledger is None:
         return state
-    problems += [f"{user}: {record} Fix it, or use --repair." for record in ledger.unreadable]
     return f"{ledger.mode}, {counted(len(ledger.memories), 'memory')}, {state}"
 
 

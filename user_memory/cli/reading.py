@@ -22,7 +22,9 @@ Since = Annotated[str | None, typer.Option("--since", help="Only what was said f
 Until = Annotated[str | None, typer.Option("--until", help="Only what was said up to then.")]
 AsOf = Annotated[str | None, typer.Option("--as-of", help="What was held true at that time.")]
 In = Annotated[Scope, typer.Option("--in", help="Where to look.", case_sensitive=False)]
-Last = Annotated[int | None, typer.Option("--limit", min=0, help="Only the latest so many.")]
+Last = Annotated[
+    int | None, typer.Option("--limit", min=0, max=10**9, help="Only the latest so many.")
+]
 
 _HEADINGS = ("Id", "Said", "Text", "Details")
 
@@ -37,7 +39,9 @@ def _row(record: Json) -> tuple[str, ...]:
     if "reason" in record:
         why = "" if record["reason"] == record["status"] else f": {record['reason']}"
         details.append(f"{record['status']} {day(record['ended_at'])}{why}")
-    return record["id"], day(record["said_at"]), record["content"], ", ".join(details)
+    # `restore` needs the archive id for an earlier version of a memory.
+    shown_id = record["archive_id"] if record.get("successor") == record["id"] else record["id"]
+    return shown_id, day(record["said_at"]), record["content"], ", ".join(details)
 
 
 def _tags(given: list[str] | None) -> tuple[str, ...]:
@@ -64,7 +68,7 @@ def query_command(
     Example: user-memory query "Where does she like to sit on a plane?"
     """
     questions = lines_of(one_of(text, query, "--query"))
-    manager, history = run.reader(), run.history()
+    manager, history = run.reader(memories_only=scope is Scope.MEMORIES), run.history()
     filters = Filters(_tags(tag), session, since, until, as_of)
     run.name_services(searches=True, history=scope is not Scope.MEMORIES)
     for question in questions:
@@ -101,7 +105,8 @@ def show_command(
     Example: user-memory show --query "book a flight" --max-tokens 500
     """
     run.name_services(searches=bool(query), history=bool(query) and scope is not Scope.MEMORIES)
-    context = scoped_context(run.reader(), run.history(), scope, query, max_tokens, as_of)
+    manager = run.reader(memories_only=scope is Scope.MEMORIES)
+    context = scoped_context(manager, run.history(), scope, query, max_tokens, as_of)
     if run.out.as_json:
         ids = [memory.id for memory in context.shown]
         tokens = count_tokens(context.text)
@@ -131,7 +136,8 @@ def list_command(
     """
     if archived and (as_of or scope is Scope.HISTORY):
         raise InvalidInputError("--archived goes with neither --as-of nor --in history.")
-    manager, filters = run.reader(), Filters(_tags(tag), session, since, until, as_of)
+    manager = run.reader(memories_only=scope is Scope.MEMORIES)
+    filters = Filters(_tags(tag), session, since, until, as_of)
     records: deque[Json] = deque(maxlen=limit)
     if archived:
         records += manager.list_archived(filters)
@@ -156,8 +162,7 @@ def log_command(
     manager = run.reader()
     if memory_id is not None:
         versions = list(deque(manager.list_versions(memory_id), limit))
-        rows = [(*_row(version), version.get("archive_id", "current")) for version in versions]
-        run.out.table(versions, (*_HEADINGS, "Archive id"), rows)
+        run.out.table(versions, _HEADINGS, map(_row, versions))
         return
     changes = list(deque(manager.list_changes(), limit))
     run.out.table(changes, ("When", "Change", "What"), map(_change_row, changes))

@@ -4,24 +4,22 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from user_memory.cli.output import Output, print_error
-from user_memory.config import SETTINGS, Config, resolve
+from user_memory.config import SETTINGS, Config, expanded, resolve
 from user_memory.errors import ConfigError, InvalidInputError, StorageError, UserMemoryError
 from user_memory.limits import MAX_MESSAGE_CHARS, checked_user_id
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.factory import create_memory_manager
+from user_memory.managers.shape import CLI_SESSION as CLI_SESSION
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.opening import open_store
 
 if TYPE_CHECKING:
     from user_memory.conversations.history import ConversationHistory
-
-CLI_SESSION = "cli_session"
 
 AllUsers = Annotated[bool, typer.Option("--all-users", help="For every user of the store.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report only; change nothing.")]
@@ -54,7 +52,7 @@ class Run:
     ) -> None:
         if store_path == "":  # an unset shell variable must not mean the default store
             raise InvalidInputError("--store-path is empty. Name a folder, or leave it out.")
-        Config.env_file = Path(env_file).expanduser() if env_file else None
+        Config.env_file = expanded(env_file) if env_file else None
         self.settings = resolve(*SETTINGS)
         self.named_user, self.store_path, self.mode = user, store_path, memory_mode
         self.user = checked_user_id(Config.MEMORY_USER if user is None else user)
@@ -67,11 +65,15 @@ class Run:
     def manager(self, user: str | None = None) -> BaseMemoryManager:
         return create_memory_manager(user or self.user, self.mode, store=self.store)
 
-    def reader(self) -> BaseMemoryManager:
+    def reader(self, *, memories_only: bool = False) -> BaseMemoryManager:
         """The manager, with a word on where we looked if there is nothing."""
         manager = self.manager()
-        if self.store.read(self.user) is None and not self.store.last_seq(self.user):
+        if self.store.read(self.user) is not None:
+            return manager
+        if not self.store.last_seq(self.user):
             self.out.notice(f"Nothing is stored for {self.user} in {self.store.location}.")
+        elif memories_only:
+            self.out.notice("There is history but no memory yet. Add `--in all`, or run `process`.")
         return manager
 
     def history(self, user: str | None = None) -> "ConversationHistory":

@@ -1,5 +1,6 @@
 """The one operation that destroys."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,10 +14,26 @@ from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.consolidating import JUDGED
 from user_memory.managers.factory import create_memory_manager
 from user_memory.managers.lookup import match_id, require_id
-from user_memory.records import Archived, Ending, Json, Memory, Message
+from user_memory.managers.shape import CLI_SESSION, DEFAULT_SESSION
+from user_memory.records import Archived, Ending, Json, Memory, Message, Summary
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
 from user_memory.text import folded
+
+logger = logging.getLogger(__name__)
+
+# What we put into records ourselves. Matching it would let a common word erase every card.
+_OUR_FIELDS = ("date_created", "memory_type", "long_term")
+_OUR_WORDS: tuple[str, ...] = (
+    *_OUR_FIELDS,
+    "backstory",
+    "person",
+    "relationship",
+    "content",
+    "user",
+    "self",
+)
+_OUR_WORDS += ("general", "info", "speaker", DEFAULT_SESSION, CLI_SESSION)
 
 
 @dataclass
@@ -26,7 +43,9 @@ class Selection:
     memory: Callable[[Memory], bool] = lambda _: False  # a version, current or not
     entry: Callable[[Archived], bool] = lambda _: False
     message: Callable[[Message], bool] | None = None
-    loose: Callable[[Any], bool] = lambda _: False  # a summary, or JSON that is no record of ours
+    summary: Callable[[Summary], bool] = lambda _: False
+    loose: Callable[[Any], bool] = lambda _: False  # JSON that is no record of ours
+    copies: bool = False  # also the duplicates that were merged into a memory
     texts: tuple[str, ...] = ()  # also to be looked for in stray copies
 
 
@@ -54,31 +73,38 @@ def erase(
         selection = Selection(
             memory=lambda memory: memory.session_id == session_id,
             message=lambda message: message.session_id == session_id,
+            summary=lambda summary: summary.session_id == session_id,
             loose=lambda value: (
                 isinstance(value, dict)
                 and session_id in (value.get("session_id"), value.get("source"))
             ),
-            texts=(session_id,),
+            texts=(f'"{session_id}"',),
         )
     elif containing is not None:
-        text = folded(checked_text(containing, "The text to erase", MAX_MEMORY_CHARS))
-        selection = Selection(
-            memory=lambda m: _holds([m.content, m.key, m.tags, m.metadata, m.extra], text),
-            message=lambda m: _holds([m.content, m.name, m.metadata], text),
-            loose=lambda value: _holds(value, text),
-            texts=(containing,),
-        )
+        selection = _by_text(checked_text(containing, "The text", MAX_MEMORY_CHARS))
     else:
         selection = Selection(entry=lambda _: True)
     return erase_selection(manager, selection, dry_run=dry_run)
 
 
-def _holds(value: Any, text: str) -> bool:
-    if isinstance(value, dict):
-        return _holds([*value, *value.values()], text)
-    if isinstance(value, list | tuple):
-        return any(_holds(inner, text) for inner in value)
-    return value is not None and text in folded(str(value))
+def _by_text(given: str) -> Selection:
+    text = folded(given)
+
+    def holds(value: Any) -> bool:
+        if isinstance(value, dict):
+            return holds([*value, *(inner for k, inner in value.items() if k not in _OUR_FIELDS)])
+        if isinstance(value, list | tuple):
+            return any(map(holds, value))
+        return value is not None and value not in _OUR_WORDS and text in folded(str(value))
+
+    return Selection(
+        memory=lambda m: holds([m.content, m.key, m.tags, m.session_id, m.metadata, m.extra]),
+        message=lambda m: holds([m.content, m.name, m.session_id, m.metadata]),
+        summary=lambda summary: holds([summary.content, summary.session_id]),
+        loose=holds,
+        copies=True,
+        texts=(given,),
+    )
 
 
 def _by_id(manager: BaseMemoryManager, given: str) -> Selection:
@@ -90,6 +116,7 @@ def _by_id(manager: BaseMemoryManager, given: str) -> Selection:
             memory=lambda memory: memory.id == found,
             entry=lambda entry: entry.archive_id == found,
             loose=lambda value: value in raws,
+            copies=True,
         )
     ids = {message.id for message in manager.store.messages(manager.user_id) if not message.erased}
     message_id = require_id(given, ids, "memory or message", "list")
@@ -103,7 +130,7 @@ def _remove(ledger: Ledger, selection: Selection, messages: list[Message]) -> li
     # A memory goes whole with its last version. An earlier version can go alone.
     last = {entry.memory.id: entry for entry in ledger.archive}
     whole |= {e.memory.id for e in picked if last[e.memory.id] is e} - ledger.memories.keys()
-    whole = _with_copies(ledger, whole)
+    whole = _with_copies(ledger, whole) if selection.copies else whole
     alone = {entry.archive_id: entry for entry in picked if entry.memory.id not in whole}
     # The version before a retagging has the same text.
     twins = [(entry.memory.id, entry.memory.content) for entry in alone.values()]
@@ -118,7 +145,7 @@ def _remove(ledger: Ledger, selection: Selection, messages: list[Message]) -> li
     ledger.summaries = [
         summary
         for summary in ledger.summaries
-        if summary.session_id not in sessions and not selection.loose(summary.content)
+        if summary.session_id not in sessions and not selection.summary(summary)
     ]
     ledger.unreadable = [record for record in ledger.unreadable if not selection.loose(record.raw)]
     ledger.extra = {k: v for k, v in ledger.extra.items() if not selection.loose([k, v])}
@@ -137,7 +164,7 @@ def _with_copies(ledger: Ledger, ids: set[str]) -> set[str]:
     copies = [
         entry
         for entry in ledger.archive
-        if entry.ending in (Ending.MERGED, Ending.UPDATED)
+        if entry.ending in (Ending.MERGED, Ending.UPDATED, Ending.UNDONE)
         and entry.memory.id not in ledger.memories
     ]
     while more := {entry.memory.id for entry in copies if entry.successor in ids} - ids:
@@ -164,10 +191,10 @@ def erase_selection(
     # These run even if nothing matched, so that running again finishes an interrupted erase.
     manager.finder.forget_erased(manager.snapshot())
     ConversationHistory(user_id, store=store, meaning=manager.finder.meaning).index.forget()
-    traces = [
-        text for memory in gone for text in ((memory.key or (memory.id,))[-1], manager.text(memory))
-    ]
-    copies = store.scrub(user_id, [*selection.texts, *traces, *(m.content for m in messages)])
+    # Quoted as in JSON, so that the key "city" does not take a copy that says "electricity".
+    traces = [f'"{(memory.key or (memory.id,))[-1]}"' for memory in gone]
+    traces += [f'"{text}' for text in (*map(manager.text, gone), *(m.content for m in messages))]
+    copies = store.scrub(user_id, [*selection.texts, *traces])
     return _report(user_id, gone, messages, dry_run) | {"copies": copies, "left_in_dify": left}
 
 
@@ -177,11 +204,16 @@ def erase_user(store: MemoryStore, user_id: str, *, dry_run: bool = False) -> Js
 
     gone, messages, left = [], [], []
     with suppress(DamagedStoreError):
+        messages = [message for message in store.messages(user_id) if not message.erased]
+    try:
         manager = create_memory_manager(user_id, store=store)
         gone = manager.snapshot().all_versions()
-        messages = [message for message in store.messages(user_id) if not message.erased]
         if not dry_run and store.exists():
-            left = delete_remotely(manager, range(store.last_seq(user_id) + 1))
+            left = delete_remotely(manager, [message.seq for message in messages])
+    except DamagedStoreError:
+        logger.warning(
+            "The memory file is damaged: its memories go too, uncounted. Copies in Dify stay."
+        )
     if not dry_run and store.exists():
         Meaning(store, user_id).clear()
         store.destroy(user_id)

@@ -27,6 +27,9 @@ _LEAD_IN = re.compile(rf"|{pattern('openings.lead_in')}.*|.* and ")
 _NO_STATEMENT = table("openings.question", "openings.request", "openings.make_believe")
 _DISTANCING = table("distancing.hypothetical", "distancing.reporting")
 _NAMING = re.compile(rf"{pattern('openings.naming')} (?!{pattern('openings.not_a_name')})")
+_STANDING_ORDER = re.compile(
+    rf"{pattern('openings.for_good')} (?:, )?{pattern('openings.request')}"
+)
 _TIES, _NOT_TIES = table("ties.addressee", "ties.pointing", "ties.moment"), table("ties.not_ties")
 _WORK = re.compile(
     rf"{pattern('ties.determiner')} (?:(?!{pattern('ties.preposition')})\w+ ){{0,2}}?"
@@ -65,6 +68,8 @@ def kind_of(sentence: str) -> Kind:
     if _CHINESE.search(sentence):
         return _fact_if(not any(word in sentence for word in _CHINESE_OTHER))
     text = plain(sentence)
+    if "?" not in sentence and _STANDING_ORDER.match(text) and not _tied(text):
+        return Kind.FACT
     if "?" in sentence or not _SELF.search(text):
         return Kind.PASSING
     if _NAMING.match(text):

@@ -13,6 +13,7 @@ from user_memory.extraction.agent import EARLIER_MESSAGES, UserMemoryAgent, coun
 from user_memory.extraction.batch import OutdatedError, outcome, retrying
 from user_memory.extraction.experience import stage_experience
 from user_memory.extraction.summaries import summarise_sessions
+from user_memory.managers.base import BaseMemoryManager
 from user_memory.providers import ProviderFaultError, ProviderUnavailableError
 from user_memory.records import Json, Message
 from user_memory.storage.base import MemoryStore
@@ -61,12 +62,15 @@ class BackgroundMemoryProcessor:
         self.agent = UserMemoryAgent(
             user_id, api_key, provider, model, memory_mode, store=store, store_path=store_path
         )
-        self.memory_manager = self.agent.memory_manager
         self.conversation_count = 0
         self._store = self.memory_manager.store
         self._counted = 0
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
+
+    @property
+    def memory_manager(self) -> BaseMemoryManager:
+        return self.agent.memory_manager
 
     def increment_conversation_count(self) -> None:
         self.conversation_count += 1

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from user_memory.errors import InvalidInputError
-from user_memory.integrations.items import MemoryItem
+from user_memory.integrations.items import MemoryItem, MessageMetadata
 from user_memory.records import Json
 from user_memory.times import parse_time
 
@@ -14,6 +14,7 @@ _OPERATORS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": o
 _BOUNDS = {"since": "gte", "start_time": "gte", "until": "lte", "end_time": "lte"}
 _ALIASES = {"type": "memory_type", "created_at": "timestamp"}
 _OF_THE_ITEM = ("id", "content", "memory_type", "role", "tags", "score")
+_TEXT_FIELDS = MessageMetadata.model_fields.keys() - {"timestamp"}
 
 
 def value_of(item: MemoryItem, name: str) -> Any:
@@ -61,6 +62,7 @@ class Criteria:
 
     def __init__(self, filters: Json | None) -> None:
         given = {_ALIASES.get(name, name): value for name, value in (filters or {}).items()}
+        given |= {k: str(v) for k, v in given.items() if k in _TEXT_FIELDS and isinstance(v, int)}
         if "user_id" in given and not given["user_id"]:
             raise InvalidInputError("The filter's user_id is empty. Leave it out to mean everyone.")
         self.filters = {name: value for name, value in given.items() if value not in (None, {})}

@@ -8,7 +8,7 @@ from typing import overload
 
 from user_memory.config import Config
 from user_memory.conversations.history import ConversationHistory
-from user_memory.errors import ConfigError, InvalidInputError
+from user_memory.errors import ConfigError, InvalidInputError, NotFoundError
 from user_memory.extraction.model import configured_model
 from user_memory.extraction.processor import BackgroundMemoryProcessor, MemoryProcessorConfig
 from user_memory.extraction.summaries import summarise_sessions
@@ -16,7 +16,7 @@ from user_memory.integrations.criteria import Criteria, value_of
 from user_memory.integrations.items import MemoryItem
 from user_memory.integrations.pending import Added
 from user_memory.integrations.settings import AgentMemoryConfig, MemoryConfig, VectorFactory
-from user_memory.integrations.shelf import LONG_TERM, Shelf
+from user_memory.integrations.shelf import Shelf
 from user_memory.managers.factory import create_memory_manager
 from user_memory.managers.timeline import lineage
 from user_memory.records import Json
@@ -25,6 +25,11 @@ from user_memory.search.meaning import Meaning
 from user_memory.storage.base import MemoryStore
 
 PROVIDERS = ("aworld",)
+
+
+def _check_one_owner(key: str, items: list[MemoryItem]) -> None:
+    if len({item.metadata.user_id for item in items}) > 1:
+        raise NotFoundError(f"{key!r} names items of several users. Give the user_id too.")
 
 
 class MemoryBase:
@@ -68,7 +73,7 @@ class MemoryBase:
         if options.enable_long_term:
             config = MemoryProcessorConfig(enable_summary=False)
             processor = BackgroundMemoryProcessor(manager.user_id, config=config, store=self.store)
-            processor.agent.memory_manager = processor.memory_manager = manager
+            processor.agent.memory_manager = manager  # it has our embedder and vectors
             processor.process_recent_conversations()
         if options.enable_summary:
             with self.store.claim(manager.user_id, "process", wait=True):
@@ -112,46 +117,47 @@ class MemoryBase:
     def get(self, filters: Json | None = None) -> list[MemoryItem]: ...
     def get(self, filters: str | Json | None = None) -> list[MemoryItem] | MemoryItem | None:
         """The matching items, or the one item with an id."""
-        return (
-            self.get_first({"id": filters}) if isinstance(filters, str) else self.get_all(filters)
-        )
+        if isinstance(filters, str):
+            return self.get_first(self._by_id(filters))
+        return self.get_all(filters)
 
-    def history(self, key: str) -> list[MemoryItem]:
+    def _by_id(self, item_id: str, user_id: str | None = None) -> Json:
+        """The filters for one item. Different users' cards can have the same id."""
+        filters = {"id": item_id, **({"user_id": user_id} if user_id else {})}
+        _check_one_owner(item_id, self.get_all(filters, include_deleted=True))
+        return filters
+
+    def history(self, key: str, user_id: str | None = None) -> list[MemoryItem]:
         """An item's versions by its id, or with `USER:TOPIC` that user's items; oldest first."""
-        for shelf in self._shelves(Criteria({"id": key})):
-            ids = sorted(lineage(shelf.manager.snapshot(), key))
-            if versions := self.get_all(
-                {"user_id": shelf.manager.user_id, "id": ids}, include_deleted=True
-            ):
-                return versions
         # Either half may hold a colon itself.
         splits = [(key[:n], key[n + 1 :]) for n, mark in enumerate(key) if mark == ":" and n]
-        return [
-            item
-            for user, topic in splits
-            for item in self.get_all({"user_id": user, "topic": topic})
-        ]
+        topics = [{"user_id": u, "topic": t} for u, t in splits if user_id in (None, u)]
+        if found := [item for filters in topics for item in self.get_all(filters)]:
+            _check_one_owner(key, found)
+            return found
+        for item in self.get_all(self._by_id(key, user_id), 1, include_deleted=True):
+            owner = item.metadata.user_id
+            ids = sorted(lineage(self._shelf(owner).manager.snapshot(), key))
+            return self.get_all({"user_id": owner, "id": ids}, include_deleted=True)
+        return []
 
     def delete(self, filters: str | Json | None = None) -> int:
         """Move the matching items, or the one with an id, to the archive. Gives their number."""
-        criteria = Criteria({"id": filters} if isinstance(filters, str) else filters)
+        criteria = Criteria(self._by_id(filters) if isinstance(filters, str) else filters)
         if not criteria.complete:
             raise InvalidInputError(
                 "delete needs filters, each with a value. Name a user or an id."
             )
         return sum(shelf.archive(criteria, "deleted") for shelf in self._shelves(criteria))
 
-    def restore(self, item_id: str) -> bool:
+    def restore(self, item_id: str, user_id: str | None = None) -> bool:
         """Bring a deleted item back. False if there is none with that id."""
-        item = next(
-            iter(self.get_all({"id": item_id}, 1, descending=True, include_deleted=True)), None
-        )
-        if item is None or not item.archived_at:
+        filters = self._by_id(item_id, user_id)
+        versions = self.get_all(filters, include_deleted=True)
+        if not versions or self.get_all(filters):
             return False
-        shelf = self._shelf(item.metadata.user_id)
-        if item.memory_type in LONG_TERM:
-            return bool(shelf.manager.restore_memory(item_id))
-        return bool(shelf.set_archived(Criteria({"id": item_id}), None))
+        self._shelf(versions[-1].metadata.user_id).restore(versions[-1])
+        return True
 
     def apply_retention(
         self, older_than: timedelta, filters: Json | None = None, *, erase: bool = False

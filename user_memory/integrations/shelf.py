@@ -1,6 +1,6 @@
 """One user's messages, summaries and memories, seen as `MemoryItem`s."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -13,10 +13,11 @@ from user_memory.integrations.criteria import Criteria
 from user_memory.integrations.items import MemoryItem, MessageMetadata
 from user_memory.limits import MAX_MEMORY_CHARS, checked_label, checked_text
 from user_memory.managers.base import BaseMemoryManager
+from user_memory.managers.edit import Edit
 from user_memory.managers.finder import Filters
 from user_memory.managers.shape import DEFAULT_SESSION, EXPERIENCE
 from user_memory.managers.timeline import listed_archive
-from user_memory.records import Ending, Json, Memory, Message, Summary
+from user_memory.records import Archived, Ending, Json, Memory, Message, Summary, digest
 from user_memory.times import instant, now
 
 _MESSAGES: dict[str, type[MemoryItem]] = {
@@ -30,6 +31,7 @@ LONG_TERM: dict[str, type[MemoryItem]] = {
     "user_profile": items.UserProfile,
     "agent_experience": items.AgentExperience,
 }
+_KEPT_AS_MEMORIES: dict[str, type[MemoryItem]] = {**LONG_TERM, "summary": items.MemorySummary}
 _CALL_FIELDS = ("tool_calls", "tool_call_id")
 
 
@@ -61,11 +63,9 @@ class Shelf:
             summary = Summary(
                 item.id, session, text, self._store.last_seq(self._user_id), at or now()
             )
-            with self.manager.edit("summarise", "") as edit:
-                others = [
-                    s for s in edit.ledger.summaries if s.session_id != session and s.id != item.id
-                ]
-                edit.ledger.summaries = [*others, summary]
+            with self.manager.edit("summarise", "replaced by a newer summary") as edit:
+                self._retire_summaries(edit, lambda s: session == s.session_id or item.id == s.id)
+                edit.ledger.summaries.append(summary)
         elif item.memory_type in LONG_TERM:
             fields["memory_type"] = item.memory_type
             if item.memory_type == "agent_experience":
@@ -80,6 +80,29 @@ class Shelf:
         else:
             known = ", ".join(("message", "summary", *LONG_TERM))
             raise InvalidInputError(f"Unknown memory_type {item.memory_type!r}. Use {known}.")
+
+    def _retire_summaries(self, edit: Edit, unwanted: Callable[[Summary], bool]) -> None:
+        """Ours can be made again. One that a program wrote goes to the archive."""
+        for summary in filter(unwanted, edit.ledger.summaries):
+            if summary.id != digest(self._user_id, summary.session_id):
+                kept = self.manager.draft(
+                    summary.content,
+                    summary.session_id,
+                    at=summary.created_at,
+                    metadata={"memory_type": "summary", "summary_id": summary.id},
+                )
+                edit.file_away(
+                    Archived("", kept, Ending.DELETED, edit.change.reason, kept.said, "")
+                )
+        edit.ledger.summaries = [s for s in edit.ledger.summaries if not unwanted(s)]
+
+    def restore(self, item: MemoryItem) -> None:
+        if item.memory_type == "summary":
+            self.put(item, None)
+        elif item.memory_type == "message":
+            self._set_archived(Criteria({"id": item.id}), None)
+        else:
+            self.manager.restore_memory(item.id)
 
     def _metadata(self, fields: Json, session_id: str, stamp: str) -> MessageMetadata:
         """Ours come last: a stored field cannot change whose item this is."""
@@ -104,10 +127,10 @@ class Shelf:
         kind = memory.metadata.get("memory_type")
         if EXPERIENCE in memory.metadata:
             kind = "agent_experience"
-        elif not isinstance(kind, str) or kind not in LONG_TERM:
+        elif not isinstance(kind, str) or kind not in _KEPT_AS_MEMORIES:
             kind = "fact" if is_occasion(text) else "user_profile"
-        return LONG_TERM[kind].model_construct(
-            id=memory.id,
+        return _KEPT_AS_MEMORIES[kind].model_construct(
+            id=memory.metadata.get("summary_id", memory.id),
             content=text,
             tags=list(memory.tags),
             metadata=self._metadata(memory.metadata, memory.session_id, memory.said),
@@ -132,7 +155,7 @@ class Shelf:
             )
         if criteria.allows("summary"):
             found.append(self._summaries())
-        if criteria.allows(*LONG_TERM):
+        if criteria.allows(*_KEPT_AS_MEMORIES):
             ledger, moment = self.manager.snapshot(), instant(now())
             past = listed_archive(ledger) if archived else []
             found.append(self.of_memory(entry.memory, entry.ended_at) for entry in past)
@@ -165,7 +188,7 @@ class Shelf:
             hits += [(summaries[index], score) for index, score in scores]
         return [item.model_copy(update={"score": score}) for item, score in hits if criteria(item)]
 
-    def set_archived(self, criteria: Criteria, archived_at: str | None) -> int:
+    def _set_archived(self, criteria: Criteria, archived_at: str | None) -> int:
         """Hide the matching messages, or with None bring them back. Gives their number."""
         changed = [
             replace(message, archived_at=archived_at)
@@ -180,23 +203,25 @@ class Shelf:
         found = list(self.matching(criteria))
         if not found:
             return 0
-        self.set_archived(criteria, now())
+        self._set_archived(criteria, now())
         # A summary would go on quoting the deleted messages.
         sessions = {item.metadata.session_id for item in found if item.memory_type not in LONG_TERM}
         with self.manager.edit("delete", reason) as edit:
             ledger = edit.ledger
-            ledger.summaries = [s for s in ledger.summaries if s.session_id not in sessions]
+            self._retire_summaries(edit, lambda summary: summary.session_id in sessions)
             for item in found:
                 if item.memory_type in LONG_TERM and item.id in ledger.memories:
                     edit.retire(item.id, Ending.DELETED, reason)
         return len(found)
 
     def erase(self, criteria: Criteria) -> int:
+        summaries = {item.id for item in self._summaries() if criteria(item)}
         selection = Selection(
+            summary=lambda summary: summary.id in summaries,
             memory=lambda memory: criteria(self.of_memory(memory)),
             message=lambda message: criteria(self.of_message(message)),
         )
         if next(self.matching(criteria, archived=True), None) is None:
             return 0
         report = erase_selection(self.manager, selection)
-        return len(report["memories"]) + int(report["messages"])
+        return len(report["memories"]) + int(report["messages"]) + len(summaries)

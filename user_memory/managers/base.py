@@ -11,12 +11,13 @@ from user_memory import config
 from user_memory.config import Config
 from user_memory.errors import ConfigError, InvalidInputError
 from user_memory.limits import checked_user_id
-from user_memory.managers import context, timeline, view
+from user_memory.managers import context, timeline
 from user_memory.managers.edit import Edit
 from user_memory.managers.finder import Filters, Finder
 from user_memory.managers.lookup import match_id, require_id, unknown_id
 from user_memory.managers.shape import EXPERIENCE, Details, Shape
 from user_memory.managers.undo import undo_last
+from user_memory.managers.view import View
 from user_memory.records import Change, Ending, Json, Memory
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
@@ -40,6 +41,7 @@ class BaseMemoryManager(Shape):
 
     mode: ClassVar[str]
     capped: ClassVar[bool] = False  # whether MAX_MEMORY_ITEMS applies
+    _view_kind: ClassVar[type[View]] = View
 
     def __init_subclass__(cls, mode: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -60,7 +62,6 @@ class BaseMemoryManager(Shape):
         self._meaning = meaning
         self._blank = Ledger(user_id, self.layout, str(self.mode))
         self._reported: set[str] = set()
-        self._view: tuple[Ledger, Any] | None = None
         self.load_memory()
 
     @cached_property
@@ -101,35 +102,12 @@ class BaseMemoryManager(Shape):
 
     def load_memory(self) -> None:
         """Read afresh, and drop unsaved changes to `.notes`, `.memory_cards` or `.categories`."""
-        self._view = None
+        self._view = self._view_kind()
         self.snapshot()
 
     def save_memory(self) -> None:
         """Store what was changed in place. The other methods save by themselves."""
-        if self._view is None:
-            return
-        seen, shown = self._view
-        with self.edit("save", "saved by a program") as edit:
-            view.save_differences(edit, seen, self._from_view(shown))
-        self._view = None
-
-    def _get_view(self) -> Any:
-        ledger = self.snapshot()
-        if self._view:
-            seen, shown = self._view
-            if seen is ledger or self._from_view(shown) != view.payload_of(seen):
-                return shown
-        self._view = (ledger, self._to_view(view.payload_of(ledger)))
-        return self._view[1]
-
-    def _set_view(self, shown: Any) -> None:
-        self._view = (self._view[0] if self._view else self.snapshot(), shown)
-
-    def _to_view(self, payload: Any) -> Any:
-        return payload
-
-    def _from_view(self, shown: Any) -> Any:
-        return shown
+        self._view.save(lambda: self.edit("save", "saved by a program"))
 
     # Changing
 
@@ -265,9 +243,12 @@ class BaseMemoryManager(Shape):
     # Reading
 
     def get_memory(self, memory_id: str) -> Memory | None:
-        memories = self.snapshot().memories
-        found = match_id(memory_id, memories)
-        return None if found is None else memories[found]
+        ledger = self.snapshot()
+        if memory_id not in ledger.memories and any(
+            e.memory.id == memory_id for e in ledger.archive
+        ):
+            return None  # a whole id, so not the start of another
+        return ledger.memories.get(match_id(memory_id, ledger.memories) or "")
 
     def list_memories(self, filters: Filters | None = None) -> list[Memory]:
         """Oldest first. Those that have expired but are not archived yet are among them."""

@@ -32,13 +32,21 @@ def _card_schema(**properties: Json) -> Json:
 _NAME = {"type": "string", "description": "A short snake_case name."}
 
 
+def _words(fields: Json) -> str:
+    return flatten(fields["content"] if list(fields) == ["content"] else fields)
+
+
 class _CardManager(BaseMemoryManager):
-    folders: ClassVar[dict[str, str]]  # the leading parts of a key, with their defaults
-    name_part: ClassVar[str]
-    body_part: ClassVar[str]
+    _folders: ClassVar[dict[str, str]]  # the leading parts of a key, with their defaults
+    _name_part: ClassVar[str]
+    _body_part: ClassVar[str]
+
+    @property
+    def _parts(self) -> set[str]:
+        return {*self._folders, self._name_part, self._body_part}
 
     def content_from_text(self, text: str, key: str | None = None) -> Any:
-        content: Json = {self.body_part: text}
+        content: Json = {self._body_part: text}
         if checked_text(text, "The card", MAX_MEMORY_CHARS, allow_empty=True).lstrip()[:1] == "{":
             try:
                 given = json.loads(text)
@@ -48,35 +56,39 @@ class _CardManager(BaseMemoryManager):
                 ) from None
             except ValueError as error:
                 raise InvalidInputError(f"The card is not valid JSON ({error}). Fix it.") from None
-            content = given if self.body_part in given else {self.body_part: given}
+            whole = self._body_part in given and given.keys() <= self._parts
+            content = given if whole else {self._body_part: given}
         elif not text:
             content = {}
         if key:
-            *folders, name = key.split(".", len(self.folders))
-            content |= {**dict(zip(self.folders, folders, strict=False)), self.name_part: name}
+            *folders, name = key.split(".", len(self._folders))
+            content |= {**dict(zip(self._folders, folders, strict=False)), self._name_part: name}
         return content
 
     def shape(self, content: Any, current: Memory | None) -> Memory:
         given = checked_json(content, "The card")
-        parts = given if isinstance(given, dict) else {self.body_part: given}
-        defaults = current.key if current else (*self.folders.values(), short_id())
-        names = zip((*self.folders, self.name_part), defaults, strict=True)
+        parts = given if isinstance(given, dict) else {self._body_part: given}
+        defaults = current.key if current else (*self._folders.values(), short_id())
+        names = zip((*self._folders, self._name_part), defaults, strict=True)
         key = tuple(checked_label(str(parts.pop(n, None) or was), f"The {n}") for n, was in names)
         if key != defaults and any("." in folder for folder in key[:-1]):
             raise InvalidInputError("Dots separate a key's parts, so a category can have none.")
         memory = replace(current or blank_memory("", None), id=".".join(key), key=key)
         if not parts and current:
             return memory
-        body = parts.get(self.body_part, parts)
+        if self._body_part in parts and len(parts) > 1:
+            stray = min(parts.keys() - {self._body_part})
+            raise InvalidInputError(f"{stray!r} would be lost. Put it inside {self._body_part!r}.")
+        body = parts.get(self._body_part, parts)
         if body in (None, {}) or (isinstance(body, str) and not body.strip()):
-            raise InvalidInputError(f"The card's {self.body_part} is empty. Give some text.")
+            raise InvalidInputError(f"The card's {self._body_part} is empty. Give some text.")
         return self._filled(memory, body)
 
     def _filled(self, memory: Memory, body: Any) -> Memory:
         return replace(memory, content=body)
 
     def describe(self, memory: Memory) -> Json:
-        return {**super().describe(memory), self.body_part: memory.content}
+        return {**super().describe(memory), self._body_part: memory.content}
 
     def result(self, memory: Memory) -> tuple[str, Json]:
         card = LAYOUTS[self.layout].write([memory])
@@ -87,20 +99,20 @@ class _CardManager(BaseMemoryManager):
 
 class JSONMemoryManager(_CardManager, mode=MemoryMode.JSON_CARDS):
     layout = "json_cards"
-    folders: ClassVar[dict[str, str]] = {"category": "general", "subcategory": "info"}
-    name_part, body_part = "key", "value"
+    _folders: ClassVar[dict[str, str]] = {"category": "general", "subcategory": "info"}
+    _name_part, _body_part = "key", "value"
     tool_schema: ClassVar[Json] = _card_schema(
         category=_NAME, subcategory=_NAME, key=_NAME, value={"description": "The fact's value."}
     )
 
     @property
     def memory_cards(self) -> Json:
-        cards: Json = self._get_view()
+        cards: Json = self._view.get(self.snapshot())
         return cards
 
     @memory_cards.setter
     def memory_cards(self, cards: Json) -> None:
-        self._set_view(cards)
+        self._view.set(self.snapshot(), cards)
 
     def fact(self, memory: Memory) -> "Fact":
         return replace(super().fact(memory), fields={"value": memory.content})
@@ -108,8 +120,8 @@ class JSONMemoryManager(_CardManager, mode=MemoryMode.JSON_CARDS):
 
 class AdvancedJSONMemoryManager(_CardManager, mode=MemoryMode.ADVANCED_JSON_CARDS):
     layout = "advanced_json_cards"
-    folders: ClassVar[dict[str, str]] = {"category": "general"}
-    name_part, body_part = "card_key", "card"
+    _folders: ClassVar[dict[str, str]] = {"category": "general"}
+    _name_part, _body_part = "card_key", "card"
     tool_schema: ClassVar[Json] = _card_schema(
         category=_NAME,
         card_key=_NAME,
@@ -124,12 +136,12 @@ class AdvancedJSONMemoryManager(_CardManager, mode=MemoryMode.ADVANCED_JSON_CARD
 
     @property
     def categories(self) -> Json:
-        categories: Json = self._get_view()
+        categories: Json = self._view.get(self.snapshot())
         return categories
 
     @categories.setter
     def categories(self, categories: Json) -> None:
-        self._set_view(categories)
+        self._view.set(self.snapshot(), categories)
 
     def _filled(self, memory: Memory, body: Any) -> Memory:
         given = body if isinstance(body, dict) else {"content": body}
@@ -139,10 +151,12 @@ class AdvancedJSONMemoryManager(_CardManager, mode=MemoryMode.ADVANCED_JSON_CARD
             if isinstance(confidence, int | float) and 0 <= confidence <= 1:
                 memory = replace(memory, confidence=confidence)
             if expires:
-                memory = replace(memory, expires_at=parse_time(expires))
+                memory = replace(memory, expires_at=parse_time(expires, end_of_day=True))
         before = memory.content or {**self._ABOUT, "date_created": now()}
         fields = {name: value for name, value in (before | given).items() if value is not None}
-        return replace(memory, content=fields)
+        if not self.text(memory := replace(memory, content=fields)):
+            raise InvalidInputError("The card would be empty. Give it a field with a value.")
+        return memory
 
     def text(self, memory: Memory) -> str:
         fields = {
@@ -152,7 +166,7 @@ class AdvancedJSONMemoryManager(_CardManager, mode=MemoryMode.ADVANCED_JSON_CARD
         }
         if "backstory" in fields:  # the facts come first
             fields["backstory"] = fields.pop("backstory")
-        return flatten(fields["content"] if list(fields) == ["content"] else fields)
+        return _words(fields)
 
     def fact(self, memory: Memory) -> "Fact":
         about = (*self._ABOUT, "date_created")
@@ -161,7 +175,7 @@ class AdvancedJSONMemoryManager(_CardManager, mode=MemoryMode.ADVANCED_JSON_CARD
         fact = super().fact(memory)
         return replace(
             fact,
-            text=flatten(fields["content"] if list(fields) == ["content"] else fields),
+            text=_words(fields),
             fields=fields,
             scope=f"{fact.scope} {person}",
         )

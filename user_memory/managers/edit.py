@@ -8,6 +8,7 @@ import logging
 from dataclasses import replace
 
 from user_memory.errors import InvalidInputError
+from user_memory.managers.timeline import start_of
 from user_memory.records import Archived, Change, Ending, Memory, short_id
 from user_memory.storage.ledger import Ledger
 from user_memory.times import instant, now
@@ -36,6 +37,7 @@ class Edit:
             self._write(memory)
         elif instant(memory.said) < instant(held.said):
             self.file_before(memory, held)
+            logger.warning("A card was said before its current version, so it went to the archive.")
         else:
             memory = replace(
                 memory,
@@ -125,7 +127,8 @@ class Edit:
         if (excess := len(counted) - max_items) <= 0:
             return
         spared = self._written if self.change.action == "restore" else {}
-        counted.sort(key=lambda m: (m.id in spared, instant(m.held_since or m.said)))
+        moment = instant(self.change.at)
+        counted.sort(key=lambda m: (m.id in spared, not m.expired(moment), start_of(m)))
         for memory in counted[:excess]:
             self.retire(memory.id, Ending.EVICTED, "past MAX_MEMORY_ITEMS")
         logger.warning(

@@ -80,12 +80,12 @@ class Finder:
         from user_memory.search.memories import Document
 
         def document(memory: Memory) -> Document:
-            text = self._text(memory)
+            text, keywords = self._text(memory), memory.tags
             if memory.key:
                 text = f"{re.sub(r'[._]', ' ', memory.id)}: {text}"
-            return Document(
-                text, " ".join((*memory.tags, memory.id) if memory.key else memory.tags)
-            )
+                fields = memory.content if isinstance(memory.content, dict) else ()
+                keywords += (memory.id, *(f for f in fields if "_" in f and f != "date_created"))
+            return Document(text, " ".join(keywords))
 
         return list(map(document, memories))
 

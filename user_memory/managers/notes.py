@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from user_memory.limits import MAX_MEMORY_CHARS, checked_text
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.shape import blank_memory
+from user_memory.managers.view import View
 from user_memory.records import Json, Memory, MemoryMode
 from user_memory.text import count_tokens, key_sentences, sentences
 
@@ -33,6 +34,14 @@ class MemoryNote:
         return note
 
 
+class _NotesView(View):
+    def to_objects(self, payload: Any) -> Any:
+        return [MemoryNote.from_dict(note) for note in payload]
+
+    def to_payload(self, objects: Any) -> Any:
+        return [note.to_dict() for note in objects]
+
+
 def _note_schema(advice: str) -> Json:
     return {
         "type": "object",
@@ -51,22 +60,17 @@ def _note_schema(advice: str) -> Json:
 class NotesMemoryManager(BaseMemoryManager, mode=MemoryMode.NOTES):
     layout = "notes"
     capped = True
+    _view_kind = _NotesView
     tool_schema: ClassVar[Json] = _note_schema("One fact, in one sentence that stands alone.")
 
     @property
     def notes(self) -> list[MemoryNote]:
-        notes: list[MemoryNote] = self._get_view()
+        notes: list[MemoryNote] = self._view.get(self.snapshot())
         return notes
 
     @notes.setter
     def notes(self, notes: list[MemoryNote]) -> None:
-        self._set_view(notes)
-
-    def _to_view(self, payload: Any) -> Any:
-        return [MemoryNote.from_dict(note) for note in payload]
-
-    def _from_view(self, shown: Any) -> Any:
-        return [note.to_dict() for note in shown]
+        self._view.set(self.snapshot(), notes)
 
     def shape(self, content: Any, current: Memory | None) -> Memory:
         text = checked_text(content, "The note", MAX_MEMORY_CHARS)

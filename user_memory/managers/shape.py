@@ -14,7 +14,7 @@ from user_memory.times import When, day, instant, now, parse_time
 if TYPE_CHECKING:
     from user_memory.consolidation import Fact
 
-DEFAULT_SESSION = "default"
+DEFAULT_SESSION, CLI_SESSION = "default", "cli_session"
 # Metadata that marks what an agent did, as opposed to a fact about the user. It names the agent.
 EXPERIENCE = "experience_of"
 # Memories that differ in one of these metadata fields are never consolidated with each other.
@@ -146,7 +146,7 @@ def _checked_fields(
     if tags is not None:
         fields["tags"] = checked_tags(tags)
     if (expires := details.get("expires")) is not None:
-        fields["expires_at"] = None if expires == "never" else parse_time(expires)
+        fields["expires_at"] = None if expires == "never" else parse_time(expires, end_of_day=True)
     if (confidence := details.get("confidence")) is not None:
         if not (isinstance(confidence, int | float) and 0 <= confidence <= 1):
             raise InvalidInputError(f"The confidence must be from 0 to 1, not {confidence!r}.")
@@ -154,8 +154,11 @@ def _checked_fields(
     if (pinned := details.get("pinned")) is not None:
         fields["pinned"] = bool(pinned)
     if sources := details.get("sources"):
-        cited = (checked_label(source, "A source") for source in sources)
+        given = [sources] if isinstance(sources, str) else sources
+        cited = (checked_label(source, "A source") for source in given)
         fields["sources"] = tuple(dict.fromkeys((*memory.sources, *cited)))
     if metadata := details.get("metadata"):
+        if not isinstance(metadata, dict):
+            raise InvalidInputError("The metadata must be a dict.")
         fields["metadata"] = memory.metadata | checked_json(metadata, "The metadata")
     return fields

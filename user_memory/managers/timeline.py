@@ -39,8 +39,18 @@ def past_periods(ledger: Ledger) -> list[Archived]:
     A fact that is added late, but was said in the middle of a chain, cuts short the one before it.
     """
     ends = chain_ends(ledger.archive, ledger.memories)
+    taken_over = (Ending.SUPERSEDED, Ending.MERGED)
+    final = {
+        e.memory.id: e.ended_at
+        for e in ledger.archive
+        if e.ending in taken_over and not e.restored_by
+    }
     chains = defaultdict(list)
     for entry in ledger.archive:
+        if entry.restored_by and entry.memory.id in final:  # it may have ended before its deletion
+            entry = replace(
+                entry, ended_at=min(entry.ended_at, final[entry.memory.id], key=instant)
+            )
         if entry.ending not in (Ending.AMENDED, Ending.UNDONE):
             alone = entry.restored_by or not entry.successor
             chain = entry.archive_id if alone else ends.get(entry.memory.id, entry.memory.id)

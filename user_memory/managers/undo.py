@@ -29,16 +29,20 @@ def undo_last(ledger: Ledger) -> Change | None:
     for memory_id in (*change.written, *(entry.memory.id for entry in returning)):
         if memory_id in ledger.memories:
             displaced.append(ledger.memories.pop(memory_id))
+    added_by_hand = {memory.id: memory.extra for memory in displaced if change.action == "update"}
     order = list(ledger.memories.values())
     for entry in returning:
-        order.insert(entry.place or 0, entry.memory)
+        extra = entry.memory.extra | added_by_hand.get(entry.memory.id, {})
+        order.insert(entry.place or 0, replace(entry.memory, extra=extra))
     ledger.memories = {memory.id: memory for memory in order}
 
     # Undoing destroys nothing: a text that does not live on elsewhere goes to the archive.
-    surviving = {entry.memory.id: entry.memory.content for entry in (*returning, *unrestored)}
+    surviving = {e.successor: e.memory for e in returning if e.ending is Ending.UPDATED}
+    surviving |= {entry.memory.id: entry.memory for entry in (*returning, *unrestored)}
     for memory in displaced:
-        if memory.id not in surviving or surviving[memory.id] != memory.content:
-            successor = memory.id if memory.id in ledger.memories else None
+        twin = surviving.get(memory.id)
+        if twin is None or twin.content != memory.content:
+            successor = twin.id if twin and twin.id in ledger.memories else None
             ledger.archive.append(
                 Archived(short_id(), memory, Ending.UNDONE, "undone", moment, "undo", successor)
             )

@@ -1,6 +1,9 @@
 """The payload as objects that a program may change in place, then save."""
 
 import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from user_memory.errors import InvalidInputError
@@ -12,33 +15,62 @@ from user_memory.storage.ledger import Ledger
 from user_memory.times import now
 
 
-def payload_of(ledger: Ledger) -> Any:
-    return copy.deepcopy(LAYOUTS[ledger.layout].write(ledger.memories.values()))
+class View:
+    def __init__(self) -> None:
+        self._source: Ledger | None = None
+        self._objects: Any = None
+        self._saved: Any = None  # their payload when they were handed out or last saved
+
+    def to_objects(self, payload: Any) -> Any:
+        return payload
+
+    def to_payload(self, objects: Any) -> Any:
+        return objects
+
+    def _is_changed(self) -> bool:
+        return self._source is not None and self.to_payload(self._objects) != self._saved
+
+    def get(self, ledger: Ledger) -> Any:
+        """It follows the ledger, unless that would drop unsaved changes."""
+        if ledger is not self._source and not self._is_changed():
+            self._source = ledger
+            self._saved = LAYOUTS[ledger.layout].write(ledger.memories.values())
+            self._objects = self.to_objects(copy.deepcopy(self._saved))
+        return self._objects
+
+    def set(self, ledger: Ledger, objects: Any) -> None:
+        if self._source is None:
+            self.get(ledger)
+        self._objects = objects
+
+    def save(self, editing: Callable[[], AbstractContextManager[Edit]]) -> None:
+        """Only the fields that the program changed are written, so other writers lose nothing."""
+        if not (self._source and self._is_changed()):
+            return
+        layout, moment = LAYOUTS[self._source.layout], now()
+        payload = copy.deepcopy(self.to_payload(self._objects))
+        before, _ = layout.read(self._saved, {}, moment)
+        after, unreadable = layout.read(payload, {}, moment)
+        if unreadable:
+            raise InvalidInputError(f"{unreadable[0]} Nothing was saved.")
+        with editing() as edit:
+            held = edit.ledger.memories
+            for memory_id in (before.keys() - after.keys()) & held.keys():
+                edit.retire(memory_id, Ending.DELETED, "removed by a program")
+            for memory in after.values():
+                if memory != (was := before.get(memory.id)):
+                    checked_json([memory.content, memory.tags, memory.extra], "A memory")
+                    if was is None:
+                        edit.add(memory)
+                    elif memory.id in held:
+                        edit.revise(held[memory.id], _patched(held[memory.id], was, memory))
+        self._saved = payload
 
 
-def save_differences(edit: Edit, seen: Ledger, payload: Any) -> None:
-    """Only what the program changed is written, so that other writers lose nothing."""
-    layout = LAYOUTS[seen.layout]
-    details = layout.details(seen.memories.values())
-    before, _ = layout.read(payload_of(seen), details, now())
-    after, unreadable = layout.read(payload, details, now())
-    if unreadable:
-        raise InvalidInputError(f"{unreadable[0]} Nothing was saved.")
-    for memory_id in before.keys() - after.keys():
-        if memory_id in edit.ledger.memories:
-            edit.retire(memory_id, Ending.DELETED, "removed by a program")
-    for memory_id, memory in after.items():
-        if memory != (was := before.get(memory_id)):
-            memory.content = checked_json(memory.content, "A memory")
-            if was and memory.content != was.content:
-                _mark_as_said_now(memory, was)
-            if held := edit.ledger.memories.get(memory_id):
-                edit.revise(held, memory)
-            else:
-                edit.add(memory)
-
-
-def _mark_as_said_now(memory: Memory, was: Memory) -> None:
-    memory.version, memory.said_at, memory.held_since = was.version + 1, None, None
-    if memory.updated_at == was.updated_at:
-        memory.updated_at = now()
+def _patched(held: Memory, was: Memory, wanted: Memory) -> Memory:
+    fields = {name: getattr(wanted, name) for name in Memory.__slots__}
+    changed = {name: value for name, value in fields.items() if value != getattr(was, name)}
+    if "content" in changed:
+        said = {"updated_at": now(), "said_at": None, "held_since": None}
+        changed = {**said, "version": held.version + 1, **changed}
+    return replace(held, **changed)

@@ -105,6 +105,10 @@ class MemoryStore(ABC):
         """Destroy stray copies, such as backups, that hold any of `texts`, and name them."""
         return []
 
+    def faults(self, user_id: str) -> list[str]:
+        """Damage that reads pass over."""
+        return []
+
     def repair(self, user_id: str) -> list[str]:
         """Recover what can be from damage, and say what was done."""
         return []

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import orjson
 
@@ -40,6 +40,13 @@ def _field_defaults(kind: type) -> Json:
 
 
 _DEFAULTS = {kind: _field_defaults(kind) for kind in (Memory, Message, *RECORD_LISTS.values())}
+_TYPES: dict[type, Json] = {
+    kind: {
+        f.name: get_origin(f.type) if get_origin(f.type) in (tuple, dict) else f.type
+        for f in dataclasses.fields(kind)
+    }
+    for kind in _DEFAULTS
+}
 
 
 def encode(record: Any) -> Json:
@@ -51,23 +58,24 @@ def decode(kind: type[Record], data: Any) -> Record:
     """Raises `ValueError` or `TypeError` for data that would fail later."""
     if not isinstance(data, dict):
         raise TypeError("it is not an object")
-    defaults = _DEFAULTS[kind]
-    return kind(**{name: _field(name, value, defaults.get(name)) for name, value in data.items()})
+    known = _TYPES[kind].keys() & data.keys()
+    return kind(**{name: decode_field(kind, name, data[name]) for name in known})
 
 
-def _field(name: str, value: Any, default: Any) -> Any:
-    if name == "memory":
+def decode_field(kind: type, name: str, value: Any) -> Any:
+    wanted = _TYPES[kind][name]
+    if wanted is Memory:
         return decode(Memory, value)
-    if name == "ending":
+    if wanted is Ending:
         return Ending(value)
-    if isinstance(default, tuple) and isinstance(value, list):
+    if wanted is tuple and isinstance(value, list):
         return tuple(map(str, value))
-    if value is not None and (name.endswith("_at") or name in ("at", "held_since")):
-        instant(value)
-    elif (isinstance(default, tuple | dict | int) and not isinstance(value, type(default))) or (
-        name == "confidence" and not isinstance(value, int | float | None)
+    if not (
+        wanted is Any or isinstance(value, wanted) or (name == "confidence" and value in (0, 1))
     ):
         raise TypeError(f"{name} has the wrong type")
+    if value is not None and (name.endswith("_at") or name in ("at", "held_since")):
+        instant(value)
     return value
 
 

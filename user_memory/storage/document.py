@@ -6,7 +6,7 @@ from typing import Any
 from user_memory.records import Json
 from user_memory.storage.codec import FORMAT_VERSION, PLAIN_FIELDS, RECORD_LISTS, decode
 from user_memory.storage.layouts import LAYOUTS
-from user_memory.storage.ledger import Ledger
+from user_memory.storage.ledger import PROCESSED, SUMMARISED, Ledger
 from user_memory.times import now, parse_time
 
 OURS = "bookkeeping"
@@ -56,6 +56,12 @@ def from_document(user_id: str, document: Any, on_fault: Callable[[str], None] =
     ours = dict(part(extra, OURS, dict))
     for name, plain in PLAIN_FIELDS.items():
         setattr(ledger, name, part(ours, name, plain))
+    marks = (ledger.progress.get(name, 0) for name in (PROCESSED, SUMMARISED))
+    groups = ledger.kept_apart.values()
+    if not (all(isinstance(m, int) for m in marks) and all(isinstance(g, list) for g in groups)):
+        on_fault('"progress" or "kept_apart" has a value of the wrong type')
+        ledger.progress = {k: v for k, v in ledger.progress.items() if not isinstance(v, str)}
+        ledger.kept_apart = {k: g for k, g in ledger.kept_apart.items() if isinstance(g, list)}
     for name, record_kind in RECORD_LISTS.items():
         for number, raw in enumerate(part(ours, name, list), 1):
             try:

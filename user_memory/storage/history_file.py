@@ -16,10 +16,12 @@ import orjson
 from user_memory.records import Json, Message, digest
 from user_memory.storage import files
 from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
+from user_memory.storage.naming import user_file
 from user_memory.times import instant, parse_time
 
 SUFFIX = "_history.jsonl"
 ORIGINAL_SUFFIX = "_history.json"
+_FIELDS = frozenset(Message.__slots__)
 
 logger = logging.getLogger(__name__)
 
@@ -35,13 +37,16 @@ def turn_messages(turn: Json) -> Iterator[Message]:
 
 def _parse(line: bytes) -> Message | None:
     try:
-        message = Message(**orjson.loads(line))
-        if not message.erased:
-            instant(message.timestamp)
-    except (TypeError, ValueError):
+        fields = orjson.loads(line)
+        if not fields.keys() <= _FIELDS:  # a person added some
+            fields = {name: fields[name] for name in fields.keys() & _FIELDS}
+        m = Message(**fields)
+        if not m.erased:
+            instant(m.timestamp)
+        "".join((m.id, m.session_id, m.role, m.content, m.name or ""))  # raises unless all are text
+    except (AttributeError, TypeError, ValueError):
         return None
-    sound = isinstance(message.seq, int) and isinstance(message.content, str)
-    return message if sound and message.seq > 0 else None
+    return m if isinstance(m.seq, int) and m.seq > 0 and isinstance(m.metadata, dict) else None
 
 
 def _header(line: bytes) -> Json | None:
@@ -88,11 +93,21 @@ class HistoryFile:
 
     @property
     def path(self) -> Path:
-        return files.user_file(self._folder, self._user_id, SUFFIX)
+        return user_file(self._folder, self._user_id, SUFFIX)
 
     @property
     def original_path(self) -> Path:
-        return files.user_file(self._folder, self._user_id, ORIGINAL_SUFFIX)
+        return user_file(self._folder, self._user_id, ORIGINAL_SUFFIX)
+
+    @property
+    def counter(self) -> Path:
+        return self._folder / ".locks" / f"{digest(self._user_id)}.seq"
+
+    def _highest_seq(self) -> int:
+        """Were a removed line's number used again, its new message would pass for processed."""
+        with suppress(OSError, ValueError):
+            return int(self.counter.read_text())
+        return 0
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BinaryIO, list[Message]]]:
@@ -121,7 +136,7 @@ class HistoryFile:
         try:
             given = [m for turn in document["conversations"] for m in turn_messages(turn)]
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise files.damaged(path, f"its turns are not as expected: {error}") from None
+            raise files.damaged(path, f"a turn is missing or has a bad part: {error}") from None
         file.seek(0)
         held = {message.origin for message in map(_parse, file) if message}
         return _numbered((m for m in given if m.origin not in held), _last_seq(file))
@@ -171,11 +186,11 @@ class HistoryFile:
                 last_line, mending = next(_lines_backwards(file)), b""
                 size = file.seek(0, os.SEEK_END)
                 if not last_line.endswith(b"\n"):
-                    if _parse(last_line) or _header(last_line):
+                    if last_line.rstrip().endswith(b"}"):
                         mending = b"\n"
                     else:  # from a killed writer, so it was never acknowledged
                         size = file.truncate(size - len(last_line))
-                numbered = _numbered(messages, _last_seq(file))
+                numbered = _numbered(messages, max(_last_seq(file), self._highest_seq()))
                 data = memoryview(mending + b"".join(map(dumps, numbered)))
                 file.seek(size)
                 try:
@@ -185,19 +200,31 @@ class HistoryFile:
                 except OSError:
                     file.truncate(size)
                     raise
+            with suppress(OSError), open(self.counter, "w", opener=files.private_opener) as counter:
+                counter.write(str(numbered[-1].seq))
         return numbered
 
     def replace(self, replacements: Sequence[Message]) -> None:
-        by_seq = {message.seq: message for message in replacements}
+        # By origin too, since a line that was copied by hand shares its number with another.
+        exact = {(message.seq, message.origin): message for message in replacements}
 
         def replaced(line: bytes) -> bytes:
-            message = _parse(line)
-            return dumps(by_seq[message.seq]) if message and message.seq in by_seq else line
+            old = _parse(line)
+            new = old and (exact.get((old.seq, old.origin)) or by_seq.get(old.seq))
+            return dumps(new) if new else line
 
         with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
+            unmatched = exact.keys() - ((m.seq, m.origin) for m in self.read(0))
+            by_seq = {key[0]: exact[key] for key in unmatched}
             if self.last_seq():
                 self._rewrite(path, replaced)
                 # It is a second copy by now, and holds what was replaced.
+                self.original_path.unlink(missing_ok=True)
+
+    def drop_original_if(self, unwanted: Callable[[bytes], bool]) -> None:
+        """Only if all of it has been copied in."""
+        with self._open() as (_, uncopied):
+            if not uncopied and unwanted(files.read_file(self.original_path) or b""):
                 self.original_path.unlink(missing_ok=True)
 
     def damaged_lines(self) -> dict[int, bytes]:

@@ -7,14 +7,17 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from user_memory.config import expanded
 from user_memory.errors import DamagedStoreError
 from user_memory.records import Message, digest
 from user_memory.storage import files, history_file
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.codec import check_version, dumps
 from user_memory.storage.document import from_document, to_document, vanished
+from user_memory.storage.folder_cache import FolderCache
 from user_memory.storage.history_file import HistoryFile
 from user_memory.storage.ledger import Ledger
+from user_memory.storage.naming import user_file, users_in
 from user_memory.storage.repair import kept_copies, mentions, repair_history, repair_memories
 
 SUFFIX = "_memory.json"
@@ -26,8 +29,8 @@ class JSONMemoryStore(MemoryStore):
     def __init__(
         self, path: str | os.PathLike[str], history_path: str | os.PathLike[str] | None = None
     ) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self.history_path = Path(history_path or path).expanduser().absolute()
+        self.path = expanded(path)
+        self.history_path = expanded(history_path or path)
         # For recent users: the file's bytes and what they parsed to. Comparing bytes, not
         # times, notices an edit made within one tick of the clock.
         self._seen: Callable[[str], list[tuple[bytes, Ledger]]] = lru_cache(32)(lambda _: [])
@@ -48,14 +51,14 @@ class JSONMemoryStore(MemoryStore):
 
     def users(self) -> list[str]:
         with files.disk_errors("list", self.path):
-            found = set(files.users_in(self.path, SUFFIX))
+            found = set(users_in(self.path, SUFFIX))
             for suffix in (history_file.SUFFIX, history_file.ORIGINAL_SUFFIX):
-                found.update(files.users_in(self.history_path, suffix))
+                found.update(users_in(self.history_path, suffix))
         return sorted(found)
 
     def read(self, user_id: str) -> Ledger | None:
         with files.disk_errors("read", self.path):
-            path = files.user_file(self.path, user_id, SUFFIX)
+            path = user_file(self.path, user_id, SUFFIX)
         if (data := files.read_file(path)) is None:
             return None
         seen = self._seen(user_id)
@@ -107,8 +110,8 @@ class JSONMemoryStore(MemoryStore):
     def history_fingerprint(self, user_id: str, last_seq: int) -> str:
         return self._history(user_id).fingerprint(last_seq)
 
-    def cache(self, user_id: str) -> files.FolderCache:
-        return files.FolderCache(self.path / ".index" / digest(user_id))
+    def cache(self, user_id: str) -> FolderCache:
+        return FolderCache(self.path / ".index" / digest(user_id))
 
     def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
         return files.locked(self.path, f"{job}/{user_id}", timeout=-1 if wait else 0)
@@ -121,7 +124,7 @@ class JSONMemoryStore(MemoryStore):
             files.write_lock(self.history_path, user_id, history_file.SUFFIX),
             files.disk_errors("remove", self.path),
         ):
-            own = self._files(user_id)
+            own = [self._history(user_id).counter, *self._files(user_id)]
             # The memory file goes last, so that an interrupted erase is seen and can be repeated.
             if (index := self.cache(user_id).folder).exists():
                 shutil.rmtree(index, ignore_errors=True)
@@ -133,7 +136,7 @@ class JSONMemoryStore(MemoryStore):
 
     def _files(self, user_id: str) -> list[Path]:
         history = self._history(user_id)
-        return [history.original_path, history.path, files.user_file(self.path, user_id, SUFFIX)]
+        return [history.original_path, history.path, user_file(self.path, user_id, SUFFIX)]
 
     def scrub(self, user_id: str, texts: Sequence[str]) -> list[str]:
         if not self.exists():
@@ -148,10 +151,15 @@ class JSONMemoryStore(MemoryStore):
         if history.path.exists():
             # Taking the lock also removes what a killed rewrite left.
             with files.write_lock(self.history_path, user_id, history_file.SUFFIX):
+                history.drop_original_if(lambda data: mentions(data, texts))
                 lines = {x for x in history.damaged_lines().values() if mentions(x, texts)}
             if lines:
                 history.drop_lines(lines)
         return list(map(str, doomed))
+
+    def faults(self, user_id: str) -> list[str]:
+        history = self._history(user_id)
+        return [f"Line {n} of {history.path} cannot be read." for n in history.damaged_lines()]
 
     def repair(self, user_id: str) -> list[str]:
         if not self.exists():

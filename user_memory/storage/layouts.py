@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, ClassVar
 
 from user_memory.errors import InvalidInputError
 from user_memory.records import Json, Memory, digest
-from user_memory.storage.codec import decode
+from user_memory.storage.codec import decode_field
 from user_memory.storage.ledger import Unreadable
 from user_memory.times import instant, parse_time
 
@@ -26,6 +27,7 @@ _DETAILS: Json = {
     "origins": (),
     "metadata": {},
 }
+_FIELDS = set(Memory.__slots__) - {"id"}
 
 
 class Layout(ABC):
@@ -47,14 +49,14 @@ class Layout(ABC):
                     raise TypeError("it is not inside a category")
                 if memory_id in memories:
                     raise ValueError("another card has the same key")
-                fields = {**(known or {}), **self._fields(place, raw), "id": memory_id}
-                created, updated = _stamp(fields.get("created_at")), _stamp(fields["updated_at"])
+                fields = self._fields(place, raw)
+                if known or self.key_parts:
+                    fields = _sound({**(known or {}), **fields})
+                created, updated = _stamp(fields, "created_at"), _stamp(fields, "updated_at")
                 fields["created_at"] = created or updated or default_time
                 fields["updated_at"] = updated or created or default_time
                 fields["session_id"] = str(fields["session_id"] or "")
-                # A plain note, the common case, has been checked already.
-                checked = not known and not self.key_parts
-                memories[memory_id] = Memory(**fields) if checked else decode(Memory, fields)
+                memories[memory_id] = Memory(memory_id, **fields)
             except (TypeError, ValueError) as error:
                 unreadable.append(Unreadable(memory_id, place, raw, str(error), known))
         return memories, unreadable
@@ -86,17 +88,26 @@ class Layout(ABC):
     def _fields(self, place: Place, raw: Any) -> Json: ...
 
 
-def _stamp(value: Any) -> str | None:
-    if not value:
+def _stamp(fields: Json, name: str) -> str | None:
+    if not (value := fields.get(name)):
         return None
-    try:
+    with suppress(TypeError, ValueError, OverflowError):
         instant(value)
-    except (TypeError, ValueError, OverflowError):
+        return str(value)
+    with suppress(InvalidInputError):
+        return parse_time(value)
+    fields["extra"][f"{name}_as_typed"] = value
+    return None
+
+
+def _sound(fields: Json) -> Json:
+    """An odd detail must not hide a memory. It is kept as a key of the person's own."""
+    for name in _DETAILS.keys() & fields.keys():
         try:
-            return parse_time(value)
-        except InvalidInputError:
-            raise ValueError("one of its times is not a date") from None
-    return str(value)
+            fields[name] = decode_field(Memory, name, fields[name])
+        except (TypeError, ValueError):
+            fields["extra"][f"{name}_as_typed"] = fields.pop(name)
+    return {name: value for name, value in fields.items() if name in _FIELDS}
 
 
 class _Notes(Layout):

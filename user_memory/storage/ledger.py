@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from user_memory.records import Archived, Change, Json, Memory, Review, Summary
+from user_memory.records import Archived, Change, Ending, Json, Memory, Review, Summary
 
 # Keys of `Ledger.progress` whose values count in messages' `seq`.
 PROCESSED, SET_ASIDE, SUMMARISED = "processed", "set_aside", "summarised"
@@ -50,8 +50,14 @@ class Ledger:
 
     def forget(self, ids: Collection[str], versions: Iterable[Archived] = ()) -> None:
         """Destroy these memories with every version and mention, and these single versions."""
-        single = {entry.archive_id: (entry.change, entry.memory.id) for entry in versions}
-        irreversible = set(single.values())
+        single = {entry.archive_id for entry in versions}
+        # An update cannot be undone without the version before it.
+        irreversible = {
+            (entry.change, memory_id)
+            for entry in self.archive
+            if entry.archive_id in single or entry.memory.id in ids
+            for memory_id in (entry.memory.id, entry.ending is Ending.UPDATED and entry.successor)
+        }
 
         def others(named: Iterable[str], change: str = "") -> tuple[str, ...]:
             return tuple(n for n in named if n not in ids and (change, n) not in irreversible)

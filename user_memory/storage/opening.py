@@ -4,7 +4,7 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from user_memory.config import Config
+from user_memory.config import Config, expanded
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.json_store import JSONMemoryStore
 
@@ -16,7 +16,7 @@ def open_store(store: MemoryStore | None = None, store_path: Folder | None = Non
     if store:
         return store
     if store_path:
-        return _files(Path(store_path).expanduser().absolute(), None)
+        return _files(expanded(store_path), None)
     if dsn := Config.MEMORY_STORE_POSTGRES_DSN:
         return _database(dsn)
     folders = (Config.MEMORY_STORAGE_DIR, Config.CONVERSATION_HISTORY_DIR)

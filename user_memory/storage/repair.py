@@ -1,6 +1,7 @@
 """Recovering damaged files. The damaged one is always kept beside the result."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -12,22 +13,24 @@ from user_memory.storage.codec import check_version, dumps
 from user_memory.storage.document import OURS, from_document, to_document, vanished
 from user_memory.storage.history_file import HistoryFile, turn_messages
 from user_memory.storage.layouts import LAYOUTS
+from user_memory.storage.naming import names_in
 from user_memory.storage.salvage import salvage
+from user_memory.text import folded
 
 _KEPT = ".damaged-"
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def kept_copies(path: Path) -> list[Path]:
-    siblings = path.parent.iterdir() if path.parent.is_dir() else ()
-    return [sibling for sibling in siblings if sibling.name.startswith(path.name + _KEPT)]
+    pattern = re.compile(rf"{re.escape(path.name + _KEPT)}[\d-]+")
+    return [path.with_name(name) for name in names_in(path.parent) if pattern.fullmatch(name)]
 
 
 def mentions(data: bytes, texts: Sequence[str]) -> bool:
     """Whether broken JSON holds the start of any of the texts, however it is escaped."""
-    haystack = data.decode(errors="replace").casefold()
-    starts = {text[:24] for text in texts if text.strip()}
-    spellings = (json.dumps(s, ensure_ascii=a)[1:-1] for s in starts for a in (True, False))
-    return any(spelling.casefold() in haystack for spelling in spellings)
+    escaped = data.decode(errors="replace")
+    haystack = folded(_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), escaped))
+    return any(start in haystack for start in {folded(text[:24]) for text in texts} - {"", '"'})
 
 
 def _keep(path: Path, data: bytes) -> str:
@@ -42,6 +45,8 @@ def _salvage(path: Path, worth: Callable[[Json], int]) -> tuple[Json, list[str],
     text = data.decode("utf-8-sig", errors="replace")
     readings = (salvage(text, by_indentation=trusted) for trusted in (False, True))
     document, faults = max(readings, key=lambda reading: worth(reading[0]))
+    if data.count(b"\xef\xbf\xbd") < text.count("\ufffd"):
+        faults.append("characters that are not UTF-8; each now reads \ufffd")
     check_version(document.get("format_version"), path)
     return document, faults, _keep(path, data)
 

@@ -54,13 +54,23 @@ def salvage(text: str, *, by_indentation: bool) -> tuple[dict[str, Any], list[st
                 continue
             if kind == "key":
                 key = value
+                if (
+                    isinstance(top, dict)
+                    and key in top
+                    and len(stack) > 1
+                    and isinstance(stack[-2].container, list)
+                ):
+                    stack.pop()  # two records have run into one
+                    top = stack[-1].container
                 if isinstance(top, list):  # a record's opening brace is lost
                     top.append({})
                     stack.append(_Open(top[-1], indent - 1, number))
                 continue
             if isinstance(top, list):
                 top.append(value)
-            elif key is not None:
+            elif key is not None and kind == "open" and type(top.get(key)) is type(value):
+                value = top[key]  # a repeated block adds to the first
+            elif key is not None and key not in top:
                 top[key] = value
             elif kind == "open" and number in faults:  # only its name is lost
                 top[f"line_{number}"] = value
