@@ -68,7 +68,7 @@ class Journal:
         elif event.kind == "done":
             self.done[event.text] += 1
         elif event.kind == "fault":
-            self.faults[event.word].append(f"user {event.user}: {event.text}")
+            self.faults[event.word].append(event.text)
         elif event.kind == "erasing":
             self.doomed.add(event.word)
         elif event.kind == "erased":
