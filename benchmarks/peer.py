@@ -6,6 +6,9 @@ mem0 is installed into the venv if that is new. It runs with infer=False and no 
 local stores: Qdrant, its default, with keyword search; and FAISS, its quickest, which searches by
 meaning alone and does not sync its index to disk. Only the set-up uses the network.
 
+Left out of mem0: the LLM, a reranker, and spaCy, which adds lemmas and takes time to load. To
+include spaCy, install it and en_core_web_sm in the venv. Its BM25 gets our stop words.
+
 Every query follows an add, so it includes the embedding that our `add` put off.
 """
 
@@ -193,7 +196,8 @@ def main() -> None:
                 options.chart.write_text(chart(figures))
         if conversations:
             report_recall(systems, conversations)
-    print(f"Medians of {options.rounds} processes and of {CALLS} calls. {timing.machine()}.")
+    if options.sizes:
+        print(f"Medians of {options.rounds} processes and of {CALLS} calls. {timing.machine()}.")
     print(f"Both use {MODEL}, onnx/model_quantized.onnx.")
     print(ours.versions("user-memory", "onnxruntime", "tokenizers"))
     theirs = ("mem0ai", "qdrant-client", "faiss-cpu", "fastembed", "onnxruntime", "spacy")
