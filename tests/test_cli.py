@@ -183,3 +183,19 @@ def test_version_and_completion():
         "COMP_CWORD": "1",
     }
     assert Cli(None)(env=words).stdout.split() == ["consolidate"]
+
+
+def test_a_month_as_an_upper_bound_includes_all_of_it(cli):
+    assert "future" in cli("add", "Typo", "--at", "2999-02-28").stderr
+    assert "passed" in cli("add", "Over", "--at", "yesterday", "--expires", "2020").stderr
+    assert cli.texts("--since", "February 2999", "--until", "2999-02") == ["Typo"]
+
+
+def test_a_mistyped_user_does_not_replace_a_backup(cli, tmp_path):
+    (backup := tmp_path / "backup.json").write_text("precious")
+    assert "Nothing is stored" in cli("export", backup, "--user", "typo", code=1).stderr
+    assert backup.read_text() == "precious"
+
+
+def test_a_typed_conversation_is_not_imported_as_notes(cli):
+    assert "extract" in cli("import", "-", stdin="User: Hello\nAssistant: Hi\n", code=1).stderr

@@ -111,6 +111,7 @@ def test_nothing_goes_without_yes_or_with_dry_run(cli, words_only):
     cli.add("Keeps bees")
     before = files_in(cli.store)
     assert "--yes" in cli("erase", "--containing", "bees", code=2).stderr
+    assert "Keeps bees" in cli("erase", "--containing", "bee", "--dry-run").stdout
     assert cli.json("erase", "--all", "--dry-run")["versions"] == 1
     cli("erase", "--all", "--containing", "", "--yes", code=2)
     assert files_in(cli.store) == before

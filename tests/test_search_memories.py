@@ -165,3 +165,9 @@ def test_the_topic_vectors_come_from_the_topic_list():
     lines = package.joinpath("topics.tsv").read_text("utf-8").splitlines()
     _, facts = unpack(package.joinpath("topics.bin").read_bytes())
     assert facts["source"] == digest(*(line for line in lines if not line.startswith("#")))
+
+
+def test_a_question_about_oneself_puts_ones_own_note_before_a_relatives(model):
+    notes = ["My brother lives in Dundee", "We moved to Exeter"]
+    assert hits("Where do I live?", notes) == notes[::-1]
+    assert hits("Where does my brother live?", notes)[0] == notes[0]

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from datetime import date, datetime, time, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
 
 from user_memory.errors import AmbiguousDateError, InvalidInputError
@@ -10,6 +10,7 @@ from user_memory.errors import AmbiguousDateError, InvalidInputError
 When = str | datetime | date
 
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})[/.-](\d{1,2})[/.-]\d{2,4}\b")
+_RELATIVE = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _CLOCK = re.compile(r"\d:\d|\dT\d|\d\s*[ap]\.?m", re.IGNORECASE)
 
 
@@ -31,14 +32,14 @@ def day(stamp: str) -> str:
 def parse_time(value: When, *, end_of_day: bool = False, zone: tzinfo | None = None) -> str:
     """Turn a time as people write it into a stamp with an offset.
 
-    `end_of_day` makes a bare date include its whole day, as an upper bound should.
+    `end_of_day` makes a bare date, month or year include all of it, as an upper bound should.
     """
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = _parse_spelled(text)
+            moment = _parse_spelled(text, last_day=end_of_day)
         if end_of_day and moment.time() == time.min and not _CLOCK.search(text):
             moment = datetime.combine(moment, time.max, moment.tzinfo)
         moment = moment.replace(tzinfo=moment.tzinfo or zone)
@@ -55,9 +56,13 @@ def upper_bound(value: When) -> float:
     return instant(parse_time(value, end_of_day=True))
 
 
-def _parse_spelled(text: str) -> datetime:
+def _parse_spelled(text: str, *, last_day: bool) -> datetime:
+    """A month or a year alone means its first day, or with `last_day` its last."""
+    if (days := _RELATIVE.get(text.lower())) is not None:
+        return datetime.combine(date.today() + timedelta(days), time.min)
     from dateutil import parser
 
+    month_and_day = (12, 31) if last_day else (1, 1)
     if (numbers := _NUMERIC_DATE.search(text)) and numbers[1].zfill(2) != numbers[2].zfill(2):
         first, second = int(numbers[1]), int(numbers[2])
         if max(first, second) <= 12:
@@ -67,7 +72,9 @@ def _parse_spelled(text: str) -> datetime:
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # an unknown time zone must not pass as local time
         # A year that depends on the default was not given.
-        one, other = (parser.parse(text[:200], default=datetime(y, 1, 1)) for y in (2000, 2004))
+        one, other = (
+            parser.parse(text[:200], default=datetime(y, *month_and_day)) for y in (2000, 2004)
+        )
     if one != other:
         raise ValueError(text)
     return one

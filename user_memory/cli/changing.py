@@ -1,6 +1,8 @@
 """Commands that change single memories, and those that take changes back or destroy."""
 
+import logging
 import sys
+import time
 from dataclasses import asdict
 from typing import Annotated
 
@@ -13,6 +15,11 @@ from user_memory.limits import MAX_MEMORY_CHARS, checked_text
 from user_memory.managers.lookup import unknown_id
 from user_memory.managers.shape import Details
 from user_memory.records import Json
+from user_memory.times import instant
+
+_DAY = 86_400
+
+logger = logging.getLogger(__name__)
 
 Id = Annotated[str, typer.Option("--id", help="A memory's id, or an unambiguous start of it.")]
 Content = Annotated[str | None, typer.Option("--content", help="The same as TEXT.")]
@@ -31,7 +38,9 @@ Key = Annotated[
 
 def add_command(
     run: Run,
-    text: Annotated[str | None, typer.Argument(help="The memory; - reads one a line.")] = None,
+    text: Annotated[
+        str | None, typer.Argument(help="The memory, in quotes; - reads lines.")
+    ] = None,
     content: Content = None,
     tags: Tags = None,
     session: Annotated[str, typer.Option("--session", help="Where it came up.")] = CLI_SESSION,
@@ -55,6 +64,10 @@ def add_command(
         raise InvalidInputError("The input is empty. Give one memory a line.")
     with manager.edit("add", "added") as edit:
         stored = [edit.add(memory) for memory in memories]
+    if memories[0].expired(time.time()):
+        logger.warning("That expiry has passed, so `show` and `query` leave it out.")
+    if instant(memories[0].said) > time.time() + _DAY:
+        logger.warning("--at is in the future, so this counts as newer than all that you add.")
     for memory in stored:
         run.out.report(manager.describe(memory), memory.id)
 
@@ -138,7 +151,7 @@ def erase_command(
         str | None, typer.Option("--session", help="A session's memories and messages.")
     ] = None,
     containing: Annotated[
-        str | None, typer.Option("--containing", help="All that holds this text, in any case.")
+        str | None, typer.Option("--containing", help="All with this text, inside a word too.")
     ] = None,
     archived: Annotated[bool, typer.Option("--archived", help="The whole archive.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="Everything about the user.")] = False,
@@ -153,6 +166,8 @@ def erase_command(
 
     def carry_out(dry_run: bool) -> Json:
         if everything and (memory_id, session, containing, archived) == (None, None, None, False):
+            if run.user not in run.store.users():
+                run.say_nothing_is_stored()
             return erase_user(run.store, run.user, dry_run=dry_run)
         return erase(
             run.reader(),
@@ -165,14 +180,15 @@ def erase_command(
         )
 
     if not (dry_run or yes):
-        extent = _extent(carry_out(dry_run=True))
+        extent = _extent(rehearsal := carry_out(dry_run=True))
         if not sys.stdin.isatty():
             raise InvalidInputError(f"This would destroy {extent} for good. Add --yes to go on.")
+        for text in rehearsal["preview"]:
+            run.out.notice(f"  {text}")
         typer.confirm(f"Destroy {extent} for good?", abort=True, err=True)
     report = carry_out(dry_run)
     lines = [f"{'Would erase' if dry_run else 'Erased'} {_extent(report)}."]
-    if dry_run:
-        lines += [f"  {memory}" for memory in report["memories"]]
+    lines += [f"  {text}" for text in report["preview"]]
     if sources := report["source_messages"]:
         lines.append(f"It came from these messages, which stay: {', '.join(sources)}")
     lines += [f"Removed {copy}, which held it too." for copy in report["copies"]]

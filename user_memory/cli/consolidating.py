@@ -87,6 +87,8 @@ def report_lines(report: Json, dry_run: bool = False) -> list[str]:
             lines.append(f'both stay: "{pair["older"]}", "{pair["newer"]}" ({pair["reason"]})')
     left = counted(report["final_count"], "memory")
     total = f"{report['user_id']}: {report['initial_count']} -> {left}"
+    if not report["changes"] and report["review"]:
+        total += " (nothing to undo)"
     if report["review"]:
         total += f", {counted(len(report['review']), 'pair')} for `user-memory review`"
     return [*lines, f"{total}{' (dry run: nothing was changed)' * dry_run}"]

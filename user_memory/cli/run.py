@@ -71,10 +71,13 @@ class Run:
         if self.store.read(self.user) is not None:
             return manager
         if not self.store.last_seq(self.user):
-            self.out.notice(f"Nothing is stored for {self.user} in {self.store.location}.")
+            self.say_nothing_is_stored()
         elif memories_only:
             self.out.notice("There is history but no memory yet. Add `--in all`, or run `process`.")
         return manager
+
+    def say_nothing_is_stored(self) -> None:
+        self.out.notice(f"Nothing is stored for {self.user} in {self.store.location}.")
 
     def history(self, user: str | None = None) -> "ConversationHistory":
         from user_memory.conversations.history import ConversationHistory

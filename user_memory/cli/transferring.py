@@ -9,7 +9,7 @@ import typer
 
 from user_memory.cli.output import counted
 from user_memory.cli.run import DryRun, Run
-from user_memory.errors import InvalidInputError, NotFoundError
+from user_memory.errors import InvalidInputError, NotFoundError, TransferError
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.json_store import JSONMemoryStore
@@ -87,6 +87,8 @@ def export_command(
     if str(path) == "-":
         sys.stdout.buffer.writelines(pieces)
         return
+    if run.user not in run.store.users():
+        raise TransferError(f"{path} was not written, as there is nothing to export. Check --user.")
     if isinstance(run.store, JSONMemoryStore) and run.store.owns(path):
         raise InvalidInputError(f"{path} would be one of the store's own files. Choose another.")
     with disk_errors("write", path):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from user_memory.conversations.dify import delete_remotely
@@ -19,6 +20,8 @@ from user_memory.records import Archived, Ending, Json, Memory, Message, Summary
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
 from user_memory.text import folded
+
+_PREVIEWED = 20
 
 logger = logging.getLogger(__name__)
 
@@ -181,7 +184,9 @@ def erase_selection(
     rehearsal = manager.snapshot().copy()
     gone = _remove(rehearsal, selection, messages)
     if dry_run or not store.exists():
-        return _report(user_id, gone, messages, dry_run)
+        texts = (*map(manager.titled_text, gone), *(message.content for message in messages))
+        preview = [text[:200] for text in islice(dict.fromkeys(texts), _PREVIEWED)]
+        return _report(user_id, gone, messages, dry_run) | {"preview": preview}
 
     # Messages go first: an extraction under way checks them before it commits.
     left = delete_remotely(manager, [message.seq for message in messages])
@@ -230,6 +235,7 @@ def _report(user_id: str, gone: list[Memory], messages: list[Message], dry_run: 
         "versions": len(gone),
         "messages": len(messages),
         "source_messages": [s for s in dict.fromkeys(sources) if s not in erased_messages],
+        "preview": [],
         "copies": [],
         "left_in_dify": [],
     }

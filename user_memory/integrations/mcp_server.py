@@ -11,7 +11,6 @@ from user_memory.conversations.history import ConversationHistory
 from user_memory.conversations.recall import Scope, recall, scoped_context
 from user_memory.errors import MissingExtraError, UserMemoryError
 from user_memory.managers.base import BaseMemoryManager
-from user_memory.managers.lookup import unknown_id
 from user_memory.records import Json
 
 try:
@@ -39,6 +38,10 @@ def _for_the_model() -> Iterator[None]:
         yield
     except UserMemoryError as error:
         raise ToolError(str(error)) from None  # the only kind whose text the model is shown
+
+
+def _unknown(memory_id: str) -> ToolError:
+    return ToolError(f"No current memory has the id {memory_id!r}. Find it with search_memories.")
 
 
 def build_server(manager: BaseMemoryManager) -> MCPServer:
@@ -90,7 +93,7 @@ def build_server(manager: BaseMemoryManager) -> MCPServer:
             if not manager.update_memory(
                 memory_id, manager.content_from_text(content), _SESSION, tags
             ):
-                raise unknown_id(memory_id)
+                raise _unknown(memory_id)
             return described(memory_id)
 
     @server.tool(annotations=_WRITES)
@@ -99,7 +102,7 @@ def build_server(manager: BaseMemoryManager) -> MCPServer:
         user asks you to forget it. The user can restore it, or destroy it with `erase`."""
         with _for_the_model():
             if not manager.delete_memory(memory_id):
-                raise unknown_id(memory_id)
+                raise _unknown(memory_id)
             return {"id": memory_id, "archived": True}
 
     @server.tool(annotations=_READS)

@@ -232,10 +232,14 @@ class BaseMemoryManager(Shape):
         """By a pair's id: True applies the proposal, False keeps both for good. Gives the pairs."""
         from user_memory.managers.consolidating import pending_reviews, settle
 
-        with self.edit("review", "decided in review") as edit:
+        tally = f"accepted {sum(verdicts.values())} of {len(verdicts)} in review"
+        with self.edit("review", tally) as edit:
             ids = [review.id for review in pending_reviews(edit.ledger)]
             decided = {
-                require_id(given, ids, "pair under review", "review"): (accept, "decided in review")
+                require_id(given, ids, "pair under review", "review"): (
+                    accept,
+                    f"{'accepted' if accept else 'rejected'} in review",
+                )
                 for given, accept in verdicts.items()
             }
             return settle(edit, decided, self.titled_text)

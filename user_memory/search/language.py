@@ -42,6 +42,12 @@ PERSONAL = (
     r"|ich|mein\w*|ik|mijn|je|mon|ma|mes|yo|mis?|eu|meu|minha|mi[oa]|я|мо[йяеи]|меня|мне)\b"
     r"|[我他她私僕俺내제]|用户"
 )
+ASKING_OF_ONESELF = r"\b(do|did|am) i\b"
+RELATIVES = (
+    r"\b((grand)?(mother|father|parent|child|son|daughter)|mum|mom|dad|sister|brother|sibling|kid"
+    r"|children|wife|husband|partner|spouse|(girl|boy)?friend|aunt|uncle|cousin|niece|nephew"
+    r"|neighbou?r|colleague|family|relative|married)s?\b"
+)
 ASKING = (
     r"[?？]$|^(what|when|where|which|who|whose|why|how|is|are|does|do|did|can|explain|describe"
     r"|define|summari[sz]e|prove|convert|calculate|solve|sort|translate|write|list|compare)\b.* .* "

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from user_memory.search import words
+from user_memory.search.language import ASKING_OF_ONESELF, RELATIVES
 from user_memory.search.meaning import Meaning, Texts
 from user_memory.search.pieces import key_of, packed, sentences
 from user_memory.search.progress import Progress
@@ -21,6 +22,8 @@ DEFAULT_THRESHOLD = THRESHOLD
 _PIECE = 200
 _MOST_PIECES = 500
 _EXACT = 0.8  # only a document that has the whole query, as whole words, scores above this
+_ONESELF, _RELATIVE = re.compile(ASKING_OF_ONESELF), re.compile(RELATIVES + r"|\bwho")
+_ABOUT_A_RELATIVE = re.compile(rf"((my|his|her|(the )?user's) (\w+ )?)?{RELATIVES}", re.IGNORECASE)
 
 
 class Document(NamedTuple):
@@ -117,6 +120,11 @@ class MemorySearch:
         # BM25 orders the documents that have the same share of the query.
         order = 0.9 + 0.1 * words.relative(words.bm25(matches, corpus.lengths))
         scores = asked.evidence(words.coverage(matches, corpus.lengths) * order, closeness)
+        if _ONESELF.search(needle) and not _RELATIVE.search(needle):
+            # "Where do I live?" is not about where my sister lives, though it reads much like it.
+            hits = np.flatnonzero(scores > THRESHOLD).tolist()
+            others = [row for row in hits if _ABOUT_A_RELATIVE.match(documents[row].text)]
+            scores[others] = (scores[others] + THRESHOLD) / 2
         named = np.zeros_like(scores)  # the share of the query's names and numbers
         for literal in asked.literals:
             named[corpus.holding(literal)[1]] += 1 / len(asked.literals)

@@ -173,6 +173,11 @@ def _text_format(head: str, suffix: str) -> str:
     if _NOT_NOTES.search(head) or suffix in _STRUCTURED_SUFFIXES:
         raise unknown_format("The file is neither a known export nor UTF-8 notes.")
     lines = [line for line in head.split("\n", 200)[:200] if line.strip()]
+    if {"user", "assistant"} <= {line.partition(":")[0].strip().lower() for line in lines}:
+        raise TransferError(
+            "This looks like a conversation. Use `extract --conversation` to learn from it, "
+            "or --format text to store each line as a note."
+        )
     header = find_header(lines)
     if suffix in (".csv", ".tsv") or (header and len(header[2]) > 1):
         return "csv"
