@@ -18,6 +18,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from datetime import datetime
@@ -107,6 +108,7 @@ def measure(systems: list[System], size: int, count: int) -> Figures:
             ask("query", "Is the model loaded?")
         for note, question in rounds[count:]:
             for name, ask in running.items():
+                time.sleep(0.1)  # onnxruntime's threads in the one before may still be spinning
                 for action, text in (("add", note), ("query", question)):
                     milliseconds, result = ask(action, text)
                     if not result:
@@ -184,7 +186,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="keep the seeded stores here for the next run")
     parser.add_argument("--data", type=Path, help="a folder with locomo*.json, to measure recall")
     parser.add_argument("--sizes", type=int, nargs="*", default=[100, TARGET_SIZE, 10_000])
-    parser.add_argument("--rounds", type=int, default=5, help="of whole processes")
+    parser.add_argument("--rounds", type=int, default=3, help="of whole processes")
     parser.add_argument("--chart", type=Path, default=timing.HERE.parent / "docs/benchmarks.svg")
     options = parser.parse_args()
     conversations = options.data and locomo.load(options.data)
