@@ -12,7 +12,7 @@ from user_memory.consolidation.verdict import Reason, Verdict
 
 # A search for partners gives up after this many that stay, which keeps the time linear.
 MISSES_PER_KEY = 5
-MISSES_PER_FACT = 8
+MISSES_PER_FACT = 5
 # A word that more facts share is followed up only for a fact that reports a change or denies.
 CROWDED = 16
 REVIEWS_PER_FACT = 2
