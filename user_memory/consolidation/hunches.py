@@ -9,7 +9,7 @@ from user_memory.consolidation.sameness import difference
 from user_memory.consolidation.verdict import Reason, Verdict, same, update
 
 # Cosines of MiniLM vectors from which a pair is worth a person's look.
-CLOSE_FOR_CHANGE = 0.30
+CLOSE_FOR_CHANGE = 0.39
 _CLOSE_FOR_NEWS = 0.45
 _CLOSE_FOR_SAME = 0.68
 _CLOSE_FOR_SYNONYM = 0.85

@@ -27,6 +27,8 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
         return None
     if not (old.asides <= new.asides or new.asides <= old.asides):
         return None
+    if _turns_role(old, new) or _turns_role(new, old):
+        return None
     detail = len(new.asides) - len(old.asides)
     fuller = _by_claims(old, new)
     if fuller is None:
@@ -42,6 +44,15 @@ def restates(old: Statement, new: Statement) -> Verdict | None:
     if fuller or detail:
         return same(Reason.CONTAINED, sure=sure, fuller=fuller or detail)
     return same(Reason.REWORDED, sure=sure)
+
+
+def _turns_role(having: Statement, being: Statement) -> bool:
+    """Whose carer is Olu is not Olu's carer: "carer is Olu", "is carer for Olu"."""
+    a, b = having.clause, being.clause
+    if a.verb != "be" or b.verb != "be" or len(having.subject) <= len(being.subject):
+        return False
+    served = (phrase.lemmas for phrase in b.phrases[1:] if phrase.link in ("for", "to", "of"))
+    return not a.object.link and a.object.lemmas in served
 
 
 def difference(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[slice, slice]:

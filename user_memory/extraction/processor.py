@@ -108,8 +108,8 @@ class BackgroundMemoryProcessor:
             self._wake.wait(self.config.poll_seconds)
             self._wake.clear()
 
-    def _mark(self, name: str = PROCESSED) -> int:
-        return int(self.memory_manager.snapshot().progress.get(name, 0))
+    def _mark(self) -> int:
+        return int(self.memory_manager.snapshot().progress.get(PROCESSED, 0))
 
     def _pending(self) -> Iterator[Message]:
         return self._store.messages(self.user_id, self._mark())
@@ -132,8 +132,10 @@ class BackgroundMemoryProcessor:
         usage, done = self.agent.usage, []
         last_seq = self._store.last_seq(self.user_id)
         marks = [PROCESSED, SUMMARISED] if self.config.enable_summary else [PROCESSED]
-        alone = True
-        if last_seq > min(map(self._mark, marks)) or (retry_set_aside and last_seq):
+        # One read decides for an idle user, of whom a job for all users meets many.
+        progress, alone = self.memory_manager.snapshot().progress, True
+        behind = last_seq > min(progress.get(name, 0) for name in marks)
+        if behind or (retry_set_aside and last_seq):
             with self._store.claim(self.user_id, _JOB, wait=wait) as alone:
                 if alone and retry_set_aside:
                     for span in self._set_aside():
@@ -141,10 +143,11 @@ class BackgroundMemoryProcessor:
                 if alone:
                     done += self._work_off(set_aside, stop)
                     self._summarise(stop)
+                    progress = self.memory_manager.snapshot().progress
         return {
             "user_id": self.user_id,
             **outcome(sum(t for t, _ in done), [op for _, operations in done for op in operations]),
-            "set_aside": self._set_aside(),
+            "set_aside": list(progress.get(SET_ASIDE, [])),
             "busy": not alone,
             "usage": {kind: count - usage[kind] for kind, count in self.agent.usage.items()},
         }

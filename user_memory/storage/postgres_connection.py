@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from user_memory.config import Config
 from user_memory.errors import ConfigError, MissingExtraError, StorageError
@@ -50,6 +50,7 @@ _VECTORS = """
     """
 _HAS_VECTORS = "SELECT to_regclass('user_memory_vectors') IS NOT NULL"
 _WAIT_SECONDS = 10
+_MOST_CLAIMS = 100
 
 
 def lock_key(*names: str) -> int:
@@ -69,6 +70,11 @@ def _parse_url(url: str) -> dict[str, Any]:
     )
 
 
+class _Pools(NamedTuple):
+    work: ConnectionPool[Connection]
+    claims: ConnectionPool[Connection]
+
+
 class Database:
     def __init__(self, url: str, pool_size: int | None, max_overflow: int | None) -> None:
         given = _parse_url(url)
@@ -80,7 +86,7 @@ class Database:
         overflow = Config.MEMORY_STORE_POSTGRES_MAX_OVERFLOW
         self._most = self._size + (overflow if max_overflow is None else max_overflow)
         # By process, since a forked child must neither use nor close its parent's sockets.
-        self._pools: dict[int, ConnectionPool[Connection]] = {}
+        self._pools: dict[int, _Pools] = {}
         weakref.finalize(self, _close_own, self._pools)
         self._opening = threading.Lock()
         self._thread = threading.local()
@@ -105,18 +111,12 @@ class Database:
             ) from None
 
     @contextmanager
-    def _own_connection(self) -> Iterator[Connection]:
-        """Outside the pool, for what is held long."""
-        with self._errors(), psycopg.connect(autocommit=True, **self._options) as connection:
-            yield connection
-
-    @contextmanager
     def connection(self) -> Iterator[Connection]:
         """Nested calls in one thread share it, so that a small pool cannot deadlock."""
         if held := getattr(self._thread, "connection", None):
             yield held
             return
-        with self._errors(), self._open_pool().connection() as connection:
+        with self._errors(), self._open_pools().work.connection() as connection:
             self._thread.connection = connection
             try:
                 yield connection
@@ -134,12 +134,13 @@ class Database:
     def claimed(self, key: int, *, wait: bool) -> Iterator[bool]:
         """A lock that the server frees when its holder dies."""
         query = "SELECT pg_advisory_lock(%s), true" if wait else "SELECT pg_try_advisory_lock(%s)"
-        with self._own_connection() as connection:
+        # A claim is held for long, so it must not use up a connection that reads and writes need.
+        with self._errors(), self._open_pools().claims.connection() as connection:
             held = connection.execute(query, [key]).fetchall()[0][-1]
             try:
                 yield held
             finally:
-                with suppress(psycopg.OperationalError):  # closing frees it too, but not at once
+                with suppress(psycopg.OperationalError):  # a dropped connection has freed it
                     connection.execute("SELECT pg_advisory_unlock_all()")
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
@@ -150,35 +151,39 @@ class Database:
     def close(self) -> None:
         _close_own(self._pools)
 
-    def _open_pool(self) -> ConnectionPool[Connection]:
+    def _open_pools(self) -> _Pools:
         with self._opening:
             if os.getpid() not in self._pools:
                 # Directly, since a pool would hide why it cannot connect.
-                with self._own_connection() as connection:
+                with psycopg.connect(autocommit=True, **self._options) as connection:
                     _prepare(connection)
-
-                def check(connection: Connection) -> None:
-                    try:
-                        pool.check_connection(connection)
-                    except psycopg.Error:
-                        pool.drain()  # after a restart the others are dead too
-                        raise
-
-                self._pools[os.getpid()] = pool = ConnectionPool(
-                    kwargs={"autocommit": True, **self._options},
-                    min_size=self._size,
-                    max_size=self._most,
-                    configure=_read_committed,
-                    check=check,
-                    timeout=_WAIT_SECONDS,
-                    reconnect_timeout=_WAIT_SECONDS / 2,
-                    open=True,
-                )
+                work, claims = self._pool(self._size, self._most), self._pool(0, _MOST_CLAIMS)
+                self._pools[os.getpid()] = _Pools(work, claims)
             return self._pools[os.getpid()]
 
+    def _pool(self, least: int, most: int) -> ConnectionPool[Connection]:
+        def check(connection: Connection) -> None:
+            try:
+                pool.check_connection(connection)
+            except psycopg.Error:
+                pool.drain()  # after a restart the others are dead too
+                raise
 
-def _close_own(pools: dict[int, ConnectionPool[Connection]]) -> None:
-    if pool := pools.pop(os.getpid(), None):
+        pool: ConnectionPool[Connection] = ConnectionPool(
+            kwargs={"autocommit": True, **self._options},
+            min_size=least,
+            max_size=most,
+            configure=_read_committed,
+            check=check,
+            timeout=_WAIT_SECONDS,
+            reconnect_timeout=_WAIT_SECONDS / 2,
+            open=True,
+        )
+        return pool
+
+
+def _close_own(pools: dict[int, _Pools]) -> None:
+    for pool in pools.pop(os.getpid(), ()):
         pool.close()
 
 
