@@ -343,3 +343,15 @@ def test_the_originals_unescaped_names_open(tmp_path):
         shutil.copy(SAMPLES / "original/notes_memory.json", tmp_path / f"{user}_memory.json")
         assert texts(reopened(tmp_path, user)) == ["Lives in Bristol"]
     assert JSONMemoryStore(tmp_path).users() == ["a~b", "tg:1"]
+
+
+def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path):
+    manager, chance = reopened(tmp_path), random.Random(5)
+    for number in range(30):
+        note = manager.add_memory(
+            f"line\n{number}", tags=["a"] * (number % 2), metadata={"n": 10**number}
+        )
+        chance.choice([manager.undo, lambda n=note: manager.update_memory(n, "new"), list])()
+        text = (tmp_path / "ann_memory.json").read_text()
+        assert text == json.dumps(json.loads(text), indent=2) + "\n"
+        assert reopened(tmp_path).snapshot() == manager.snapshot()

@@ -107,7 +107,7 @@ SETTINGS: dict[str, Setting] = {
 def user_config_file() -> Path:
     import platformdirs
 
-    return platformdirs.user_config_path("user-memory", appauthor=False) / "config.env"
+    return Path(platformdirs.user_config_dir("user-memory", appauthor=False), "config.env")
 
 
 @lru_cache(maxsize=8)

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
@@ -58,6 +59,7 @@ class Meaning:
         self._built_in = CacheBackend(self._cache)
         self._store, self._given_backend = store, vectors
         self._indexes: dict[str, VectorIndex] = {}
+        self._last_search: tuple[str, Keys] | None = None  # its space and its texts
         self._lock = threading.RLock()
 
     @cached_property
@@ -78,20 +80,35 @@ class Meaning:
         embedder = self._embedder
         if not (len(texts.keys) and embedder and embedder.ready()):
             return None
-        vector = unit(embedder.embed_query(query))
+        vector = unit(self._embed_query(embedder, query, texts))
         if not vector.any():
             return None
         space = _space(texts.kind, embedder, len(vector))
         with self._lock:
             if space not in self._indexes:
                 self._indexes[space] = self._backend.index(self._owner, space)
-            index = self._indexes[space]
+            index, self._last_search = self._indexes[space], (space, texts.keys)
             cosines = index.cosines(vector, texts.keys)
             if len(missing := np.flatnonzero(np.isnan(cosines))):
                 pointers.leave(self._cache, self._backend)
                 self._fill(embedder, index, texts, missing, progress, seconds)
                 cosines = index.cosines(vector, texts.keys)
         return (cosines - embedder.floor) / np.float32(1 - embedder.floor)
+
+    def _embed_query(self, embedder: Embedder, query: str, texts: Texts) -> Floats:
+        """Meanwhile, on another core, embed the few memories added since the last search."""
+        with self._lock:
+            space, searched = self._last_search or ("", texts.keys)
+            index, added = self._indexes.get(space), len(texts.keys) - len(searched)
+            local = isinstance(embedder, LocalEmbedder) and isinstance(index, CacheIndex)
+            if index and local and space.startswith(texts.kind) and 0 < added <= _HURRIED_BATCH:
+                with ThreadPoolExecutor(1) as pool:
+                    vector = pool.submit(embedder.embed_query, query)
+                    held = np.isin(texts.keys[-added:], index.keys())
+                    missing = len(searched) + np.flatnonzero(~held)
+                    self._fill(embedder, index, texts, missing, None, math.inf)
+                return vector.result()
+        return embedder.embed_query(query)
 
     def is_word(self, word: str) -> bool:
         """True if the model, once `similarities` has loaded it, knows the word to be no typo."""

@@ -13,7 +13,7 @@ OURS = "bookkeeping"
 _UNKNOWN_TIME = "1970-01-02T00:00:00+00:00"
 
 
-def to_document(ledger: Ledger) -> Json:
+def to_document(ledger: Ledger, *, payload: bool = True) -> Json:
     """The records in it are still objects: `codec.dumps` writes them."""
     layout = LAYOUTS[ledger.layout]
     details = layout.details(ledger.memories.values())
@@ -25,7 +25,7 @@ def to_document(ledger: Ledger) -> Json:
         "mode": ledger.mode,
         "format_version": FORMAT_VERSION,
         "updated_at": now(),
-        layout.payload_key: layout.write(ledger.memories.values(), ledger.unreadable),
+        layout.payload_key: payload and layout.write(ledger.memories.values(), ledger.unreadable),
         **ledger.extra,
         OURS: {name: value for name, value in {"details": details, **ours}.items() if value},
     }

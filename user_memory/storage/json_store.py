@@ -12,13 +12,14 @@ from user_memory.errors import DamagedStoreError
 from user_memory.records import Message, digest
 from user_memory.storage import files, history_file
 from user_memory.storage.base import MemoryStore
-from user_memory.storage.codec import check_version, dumps
-from user_memory.storage.document import from_document, to_document, vanished
+from user_memory.storage.codec import check_version
+from user_memory.storage.document import from_document, vanished
 from user_memory.storage.folder_cache import FolderCache
 from user_memory.storage.history_file import HistoryFile
 from user_memory.storage.ledger import Ledger
 from user_memory.storage.naming import user_file, users_in
 from user_memory.storage.repair import kept_copies, mentions, repair_history, repair_memories
+from user_memory.storage.writer import Writer
 
 SUFFIX = "_memory.json"
 
@@ -34,6 +35,7 @@ class JSONMemoryStore(MemoryStore):
         # For recent users: the file's bytes and what they parsed to. Comparing bytes, not
         # times, notices an edit made within one tick of the clock.
         self._seen: Callable[[str], list[tuple[bytes, Ledger]]] = lru_cache(32)(lambda _: [])
+        self._writer: Callable[[str], Writer] = lru_cache(32)(lambda _: Writer())
 
     @property
     def location(self) -> str:
@@ -83,7 +85,7 @@ class JSONMemoryStore(MemoryStore):
             before = self.read(blank.user_id) or blank
             yield (ledger := before.copy())
             if ledger != before:
-                data = dumps(to_document(ledger), indent=True)
+                data = self._writer(blank.user_id)(ledger)
                 files.check_size(len(data), path)
                 files.replace_file(path, [data])
                 self._seen(blank.user_id)[:] = [(data, ledger)]
