@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from user_memory.config import Config
 from user_memory.errors import ConfigError
@@ -13,7 +13,9 @@ from user_memory.records import Json, Memory, Message, digest
 from user_memory.storage.base import Cache, MemoryStore
 from user_memory.storage.codec import PLAIN_FIELDS, RECORD_LISTS, decode, dumps
 from user_memory.storage.ledger import Ledger, Unreadable
-from user_memory.storage.postgres_connection import Connection, Database, lock_key
+
+if TYPE_CHECKING:
+    from user_memory.storage.postgres_connection import Connection, Database
 
 _STATE = ("layout", "mode", "extra", *PLAIN_FIELDS)
 _PAGE = 500
@@ -78,6 +80,9 @@ class PostgresMemoryStore(MemoryStore):
     ) -> None:
         if not (url := db_url or Config.MEMORY_STORE_POSTGRES_DSN):
             raise ConfigError("Give db_url, or set MEMORY_STORE_POSTGRES_DSN.")
+        # Only now, so that the class itself imports without the extra.
+        from user_memory.storage.postgres_connection import Database
+
         self.database = Database(url, pool_size, max_overflow)
         self._seen: Callable[[str], list[_Loaded]] = lru_cache(32)(lambda _: [])
 
@@ -141,7 +146,7 @@ class PostgresMemoryStore(MemoryStore):
             saved = self._save(connection, loaded, ledger)
         self._seen(blank.user_id)[:] = [saved]
 
-    def _save(self, connection: Connection, loaded: _Loaded, ledger: Ledger) -> _Loaded:
+    def _save(self, connection: "Connection", loaded: _Loaded, ledger: Ledger) -> _Loaded:
         user_id, before, after = ledger.user_id, _rows(loaded.ledger), _rows(ledger)
         positions: dict[RowKey, float] = {}
         for kind in ("memory", *RECORD_LISTS):
@@ -245,7 +250,7 @@ class PostgresMemoryStore(MemoryStore):
         return _TableCache(self.database, user_id)
 
     def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
-        return self.database.claimed(lock_key("claim", job, user_id), wait=wait)
+        return self.database.claimed("claim", job, user_id, wait=wait)
 
     def destroy(self, user_id: str) -> None:
         with self.database.locked("ledger", user_id), self.database.locked("history", user_id):
@@ -262,7 +267,7 @@ def _action(message: Message) -> str:
 
 
 class _TableCache(Cache):
-    def __init__(self, database: Database, user_id: str) -> None:
+    def __init__(self, database: "Database", user_id: str) -> None:
         self._rows, self._user_id = database.rows, user_id
 
     def names(self) -> list[str]:

@@ -131,12 +131,12 @@ class Database:
             yield connection
 
     @contextmanager
-    def claimed(self, key: int, *, wait: bool) -> Iterator[bool]:
+    def claimed(self, *names: str, wait: bool) -> Iterator[bool]:
         """A lock that the server frees when its holder dies."""
         query = "SELECT pg_advisory_lock(%s), true" if wait else "SELECT pg_try_advisory_lock(%s)"
         # A claim is held for long, so it must not use up a connection that reads and writes need.
         with self._errors(), self._open_pools().claims.connection() as connection:
-            held = connection.execute(query, [key]).fetchall()[0][-1]
+            held = connection.execute(query, [lock_key(*names)]).fetchall()[0][-1]
             try:
                 yield held
             finally:
