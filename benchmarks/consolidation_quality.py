@@ -3,7 +3,7 @@
 python benchmarks/consolidation_quality.py [--data DIR] [--no-model] [PAIRS.tsv ...]
 
 DIR may hold pairs*.tsv, personas*.jsonl and locomo*.json. Without PAIRS, the sets in
-benchmarks/data are used; the rules were tuned on those, so they only show regressions.
+benchmarks/data are used. The rules were tuned on all of those but pairs-fresh.tsv.
 """
 
 import argparse

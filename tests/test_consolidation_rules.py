@@ -11,7 +11,9 @@ from user_memory.consolidation import Fact, decide
 
 NOW = 1_790_000_000.0
 DAY = 86_400
-PAIR_FILES = sorted((Path(__file__).parents[1] / "benchmarks" / "data").glob("pairs-*.tsv"))
+DATA = Path(__file__).parents[1] / "benchmarks" / "data"
+# pairs-fresh.tsv is held out: a test on it would make it one more set to tune on.
+PAIR_FILES = [DATA / "pairs-hard.tsv", *sorted(DATA.glob("pairs-tuning*.tsv"))]
 
 
 def labelled(path):
