@@ -5,7 +5,9 @@ import pytest
 from tests.support import files_holding, files_in, texts
 from tests.test_files import SAMPLES
 from user_memory import (
+    BackgroundMemoryProcessor,
     ConversationHistory,
+    InMemoryMemoryStore,
     InvalidInputError,
     MemoryMode,
     NotFoundError,
@@ -185,3 +187,17 @@ def test_a_kept_copy_goes_only_if_it_holds_the_text_however_escaped(manager, tmp
     assert copy.exists()
     erase(manager, containing="élodie")
     assert not copy.exists()
+
+
+def test_erasing_other_things_does_not_starve_offline_processing(words_only):
+    class Busy(InMemoryMemoryStore):
+        """Somebody erases something just before each write."""
+
+        def transaction(self, blank):
+            with super().transaction(blank) as ledger:
+                ledger.spent_origins.append(str(len(ledger.spent_origins)))
+            return super().transaction(blank)
+
+    ConversationHistory("ann", store=(store := Busy())).add_message("user", "I keep bees.")
+    result = BackgroundMemoryProcessor("ann", store=store).process_recent_conversations()
+    assert result["summary"]["added"] == 1

@@ -22,7 +22,7 @@ _NOT_INHERITED = ("tool_calls", "tool_call_id", "memory_type", "long_term")
 # Marks a card that holds a sentence under a made-up key, and so is compared by its text.
 _VERBATIM = "verbatim"
 _DAY = 86_400
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 
 Result = TypeVar("Result")
 
@@ -111,8 +111,15 @@ class Batch:
         fact = self.manager.fact(memory)
         return replace(fact, key=(), fields=None) if _VERBATIM in memory.metadata else fact
 
+    def _may_repeat(self, erased: set[str]) -> bool:
+        """A model may have copied any memory that it saw; the offline extractor, only messages."""
+        written = [after for _, after in self._steps if after]
+        if self._plan is None:
+            return bool(erased and written)
+        return any(not erased.isdisjoint(memory.origins) for memory in written)
+
     def apply(self, edit: Edit) -> None:
-        if edit.ledger.spent_origins != self.seen.spent_origins:
+        if self._may_repeat(set(edit.ledger.spent_origins) - set(self.seen.spent_origins)):
             raise OutdatedError
         touched: set[str] = set()
         for before, after in self._steps:
