@@ -8,6 +8,7 @@ from functools import lru_cache
 from user_memory.errors import AmbiguousDateError, InvalidInputError
 
 When = str | datetime | date
+DAY_SECONDS = 86_400
 
 _NUMERIC_DATE = re.compile(r"(?<![\d/.:-])(\d{1,2})[/.-](\d{1,2})[/.-]\d{2,4}\b")
 _RELATIVE = {"yesterday": -1, "today": 0, "tomorrow": 1}

@@ -9,15 +9,13 @@ from typing import Annotated
 import typer
 
 from user_memory.cli.output import counted
-from user_memory.cli.run import CLI_SESSION, DryRun, Run, lines_of, one_of
+from user_memory.cli.run import DryRun, Run, lines_of, one_of
 from user_memory.errors import InvalidInputError
 from user_memory.limits import MAX_MEMORY_CHARS, checked_text
 from user_memory.managers.lookup import unknown_id
-from user_memory.managers.shape import Details
+from user_memory.managers.shape import CLI_SESSION, Details
 from user_memory.records import Json
-from user_memory.times import instant
-
-_DAY = 86_400
+from user_memory.times import DAY_SECONDS, instant
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +64,7 @@ def add_command(
         stored = [edit.add(memory) for memory in memories]
     if memories[0].expired(time.time()):
         logger.warning("That expiry has passed, so `show` and `query` leave it out.")
-    if instant(memories[0].said) > time.time() + _DAY:
+    if instant(memories[0].said) > time.time() + DAY_SECONDS:
         logger.warning("--at is in the future, so this counts as newer than all that you add.")
     for memory in stored:
         run.out.report(manager.describe(memory), memory.id)

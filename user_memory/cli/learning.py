@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from user_memory.cli.output import counted, print_error
-from user_memory.cli.run import CLI_SESSION, AllUsers, DryRun, ModelName, Provider, Run, one_of
+from user_memory.cli.run import AllUsers, DryRun, ModelName, Provider, Run, one_of
 from user_memory.errors import StorageError, TransferError, UserMemoryError
 from user_memory.limits import MAX_MESSAGE_CHARS
+from user_memory.managers.shape import CLI_SESSION
 from user_memory.records import Json
 from user_memory.text import escape_controls
 

@@ -14,7 +14,6 @@ from user_memory.errors import ConfigError, InvalidInputError, StorageError, Use
 from user_memory.limits import MAX_MESSAGE_CHARS, checked_user_id
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.factory import create_memory_manager
-from user_memory.managers.shape import CLI_SESSION as CLI_SESSION
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.opening import open_store
 

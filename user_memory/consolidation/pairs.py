@@ -15,11 +15,11 @@ from user_memory.consolidation.states import opposites, states
 from user_memory.consolidation.tags import by_first_tag, first_tag
 from user_memory.consolidation.verdict import Reason, Verdict, same, strongest, update
 from user_memory.consolidation.wording import plain
+from user_memory.times import DAY_SECONDS
 
 # A newer fact that is this much less confident does not supersede unasked.
 CONFIDENCE_MARGIN = 0.2
-_DAY = 86_400
-_YEAR = 365.2425 * _DAY
+_YEAR = 365.2425 * DAY_SECONDS
 _MAX_WORD_KEYS = 24
 
 
@@ -102,7 +102,7 @@ def _judge_notes(
 def _guard_merge(older: Entry, newer: Entry, verdict: Verdict) -> Verdict:
     a, b = older.fact, newer.fact
     dated = any(not s.words.isdisjoint(lexicon.RELATIVE_DAYS) for s in newer.reading.statements)
-    if dated and b.said - a.said >= _DAY:
+    if dated and b.said - a.said >= DAY_SECONDS:
         return verdict.doubted(Reason.SIMILAR)  # "Ran 5 km today", said on two days.
     fuller, other = (a, b) if verdict.fuller < 0 else (b, a)
     if verdict.reason is Reason.CONTAINED and fuller.temporary and not other.temporary:

@@ -16,9 +16,10 @@ from user_memory.limits import (
     checked_text,
     checked_user_id,
 )
-from user_memory.managers.finder import Filters, Progress, checked_query
+from user_memory.managers.finder import Filters, checked_query
 from user_memory.managers.shape import DEFAULT_SESSION
 from user_memory.records import Json, Message
+from user_memory.search.progress import Progress
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.opening import Folder, open_store
 from user_memory.times import When, instant, now, parse_time

@@ -7,8 +7,9 @@ from user_memory.conversations.context import context_with_history
 from user_memory.conversations.history import ConversationHistory
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.context import Context
-from user_memory.managers.finder import Filters, Progress
+from user_memory.managers.finder import Filters
 from user_memory.records import Json
+from user_memory.search.progress import Progress
 from user_memory.times import When, instant
 
 

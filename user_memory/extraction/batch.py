@@ -12,7 +12,7 @@ from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.edit import Edit
 from user_memory.records import Ending, Json, Memory, Message
 from user_memory.storage.ledger import Ledger
-from user_memory.times import instant
+from user_memory.times import DAY_SECONDS, instant
 
 if TYPE_CHECKING:
     from user_memory.consolidation import Fact
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 _NOT_INHERITED = ("tool_calls", "tool_call_id", "memory_type", "long_term")
 # Marks a card that holds a sentence under a made-up key, and so is compared by its text.
 _VERBATIM = "verbatim"
-_DAY = 86_400
 _ATTEMPTS = 5
 
 Result = TypeVar("Result")
@@ -40,7 +39,7 @@ def retrying(attempt: Callable[[], Result]) -> Result:
 
 def said_long_before(stamp: str, memory: Memory) -> bool:
     """A day's grace, since a memory is often noted a little after the talk that it came from."""
-    return instant(stamp) < instant(memory.said) - _DAY
+    return instant(stamp) < instant(memory.said) - DAY_SECONDS
 
 
 def refused_origins(ledger: Ledger) -> set[str]:

@@ -10,6 +10,7 @@ from user_memory.errors import InvalidInputError
 from user_memory.limits import MAX_QUERY_CHARS, checked_text
 from user_memory.managers.timeline import held_at
 from user_memory.records import Memory
+from user_memory.search.progress import Progress
 from user_memory.storage.base import MemoryStore
 from user_memory.storage.ledger import Ledger
 from user_memory.times import When, instant, parse_time, upper_bound
@@ -17,8 +18,6 @@ from user_memory.times import When, instant, parse_time, upper_bound
 if TYPE_CHECKING:
     from user_memory.search.meaning import Meaning
     from user_memory.search.memories import Document
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from user_memory.errors import TransferError
 from user_memory.managers.base import BaseMemoryManager
 from user_memory.managers.edit import Edit
 from user_memory.managers.factory import create_memory_manager, mode_of
-from user_memory.managers.finder import Progress
 from user_memory.records import Json, Message
+from user_memory.search.progress import Progress
 from user_memory.storage.ledger import PROCESSED, SET_ASIDE, SUMMARISED, Ledger
 from user_memory.transfer.intake import Intake
 from user_memory.transfer.items import Note
