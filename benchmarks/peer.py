@@ -33,8 +33,8 @@ import timing
 from timing import System
 from timing_worker import MODEL
 
-from user_memory.language import model_files
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
+from user_memory.models import model_files
 
 PACKAGES = ("mem0ai==2.2.1", "fastembed==0.10.0", "faiss-cpu")
 PEERS = ("mem0-qdrant", "mem0-faiss")

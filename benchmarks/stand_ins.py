@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from user_memory import Embedder
-from user_memory.language.reader import BOTH, ENDS, NEITHER, PROJECT, SAME, Reader
+from user_memory.models.reader import BOTH, ENDS, NEITHER, PROJECT, SAME, Reader
 from user_memory.services import Services
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.consolidating import daily, day, outcome, steps
 from tests.support import REPOSITORY, files_in, texts
 from user_memory import InMemoryMemoryStore, JSONMemoryStore, MemoryClient, Settings
-from user_memory.language.reader import Reader
+from user_memory.models.reader import Reader
 
 RENT, RAISED = "Rent 1150/mo", "landlord raised it, 1240 from March"
 TRAM, VAN = "I commute by tram", "Sold my tram pass, I drive the company van to work now"
@@ -140,7 +140,7 @@ def test_what_has_nothing_to_read_never_loads_the_reader(cli, command):
     traced = [sys.executable, "-X", "importtime", *cli.command(*command)[1:]]
     imported = subprocess.run(traced, capture_output=True, text=True, check=True).stderr
     assert "user_memory.client" in imported
-    assert "user_memory.language.reader" not in imported
+    assert "user_memory.models.reader" not in imported
 
 
 def test_the_multilingual_reader_consolidates_chinese(monkeypatch):

@@ -17,8 +17,8 @@ from user_memory import (
     UserMemoryAgent,
     create_memory_manager,
 )
+from user_memory.extraction.statements import is_occasion, lasting_statements
 from user_memory.language.secrets import has_secret, redacted
-from user_memory.language.statements import is_occasion, lasting_statements
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -308,7 +308,7 @@ def test_any_text_gives_only_its_own_words():
 REPETITIVE_TEXT = """
 import json, random, sys
 from user_memory.language.secrets import redacted
-from user_memory.language.statements import lasting_statements
+from user_memory.extraction.statements import lasting_statements
 
 pieces, chance = json.load(sys.stdin), random.Random(5)
 for unit in (*pieces, *("".join(chance.choices(pieces, k=3)) for _ in range(20))):

@@ -13,7 +13,7 @@ from tests.support import vector_search
 from user_memory import MemoryClient, load_settings
 from user_memory.core.errors import ProviderError
 from user_memory.core.records import digest
-from user_memory.language import model_files
+from user_memory.models import model_files
 from user_memory.search.embeddings import DEFAULT_MODEL, LocalEmbedder, fetch_model, model_state
 from user_memory.search.memories import DEFAULT_THRESHOLD, Document, MemorySearch
 from user_memory.storage.in_memory import InMemoryMemoryStore

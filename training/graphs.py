@@ -6,8 +6,8 @@ python -m training.graphs
 import onnx
 from onnx import TensorProto, helper, parser
 
-from user_memory.language.reader.bases import ENGLISH, MOST_TOKENS, MULTILINGUAL, WIDTH, Base
-from user_memory.language.reader.network import GRAPHS
+from user_memory.models.reader.bases import ENGLISH, MOST_TOKENS, MULTILINGUAL, WIDTH, Base
+from user_memory.models.reader.network import GRAPHS
 
 SHAPES = {
     "query": (WIDTH, WIDTH),

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from training.examples import Example, data_files, lines
-from user_memory.language.clauses import in_context, may_hold_fact, parts
-from user_memory.language.reader import NEITHER, PERSON, PROJECT
+from user_memory.extraction.clauses import in_context, may_hold_fact, parts
+from user_memory.models.reader import NEITHER, PERSON, PROJECT
 
 EPOCHS = 3
 _ANSWERS = {"P": PERSON, "W": PROJECT, "N": NEITHER}

@@ -1,6 +1,6 @@
 """The reader's network in torch: a frozen base, low-rank changes to its matrices, and a head.
 
-It mirrors user_memory/language/reader, and reads the same files with the same tokenizer.
+It mirrors user_memory/models/reader, and reads the same files with the same tokenizer.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from user_memory.language.reader.bases import (
+from user_memory.models.reader.bases import (
     ENGLISH,
     LAYERS,
     MOST_TOKENS,
@@ -17,7 +17,7 @@ from user_memory.language.reader.bases import (
     Pretrained,
     Tokens,
 )
-from user_memory.language.reader.questions import entailment_head
+from user_memory.models.reader.questions import entailment_head
 
 RANK = 8
 GAIN = 2.0

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from training.examples import Example, data_files, lines
-from user_memory.language import model_files
-from user_memory.language.embedding_model import LocalModel
-from user_memory.language.reader import BOTH, ENDS, PARTLY, SAME, open_multilingual_encoder
-from user_memory.language.reader.questions import tagged
+from user_memory.models import model_files
+from user_memory.models.embedding_model import LocalModel
+from user_memory.models.reader import BOTH, ENDS, PARTLY, SAME, open_multilingual_encoder
+from user_memory.models.reader.questions import tagged
 
 EPOCHS = 4
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks" / "data"

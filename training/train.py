@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from training import messages, pairs
 from training.model import Classifier
-from user_memory.language.reader.bases import BASES, ENGLISH, Tokens, open_pretrained
-from user_memory.language.reader.questions import ANSWERS, adapter_path
+from user_memory.models.reader.bases import BASES, ENGLISH, Tokens, open_pretrained
+from user_memory.models.reader.questions import ANSWERS, adapter_path
 
 # A task has EPOCHS, and `examples(chance, other_languages=…)`, which is called for each epoch.
 TASKS = {"pairs": pairs, "messages": messages}

@@ -76,7 +76,7 @@ from .managers.cards import JSONMemoryManager as JSONMemoryManager
 from .managers.factory import create_memory_manager as create_memory_manager
 from .managers.notes import MemoryNote as MemoryNote
 from .managers.notes import NotesMemoryManager as NotesMemoryManager
-from .providers.chat_model import ChatModel as ChatModel
+from .models.chat_model import ChatModel as ChatModel
 from .search.backends.base import VectorBackend as VectorBackend
 from .search.backends.base import VectorIndex as VectorIndex
 from .search.embeddings import Embedder as Embedder

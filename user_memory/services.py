@@ -11,8 +11,8 @@ from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
 if TYPE_CHECKING:
-    from user_memory.language.reader import Reader
-    from user_memory.providers.chat_model import ChatModel
+    from user_memory.models.chat_model import ChatModel
+    from user_memory.models.reader import Reader
     from user_memory.search.backends.base import VectorBackend
     from user_memory.search.embeddings import Embedder
     from user_memory.search.vector_search import VectorSearch
@@ -54,7 +54,7 @@ class Services:
 
     def chat_model(self) -> "ChatModel | None":
         """None when no provider is set: nothing may leave the machine then."""
-        from user_memory.providers.chat_model import configured_model
+        from user_memory.models.chat_model import configured_model
 
         return self._model or configured_model(self.settings)
 
@@ -70,7 +70,7 @@ class Services:
         """The local model that reads notes and messages, or None after saying once why not."""
         cause = "READER_MODEL or EMBEDDING_MODEL is none"
         if self.reader_name:
-            from user_memory.language.reader import open_reader
+            from user_memory.models.reader import open_reader
 
             try:
                 return open_reader(self.reader_name, progress)
@@ -87,7 +87,7 @@ class Services:
 
     def reader_state(self) -> str:
         """One line on whether the reader can be used. It downloads nothing."""
-        from user_memory.language.reader import open_reader
+        from user_memory.models.reader import open_reader
 
         if not self.reader_name:
             return "none, so only the plainest facts, duplicates and updates are recognised."

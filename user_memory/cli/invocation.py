@@ -22,7 +22,7 @@ from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
 if TYPE_CHECKING:
-    from user_memory.providers.chat_model import ChatModel
+    from user_memory.models.chat_model import ChatModel
 
 AllUsers = Annotated[bool, typer.Option("--all-users", help="For every user of the store.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report only; change nothing.")]
@@ -106,7 +106,7 @@ class Invocation:
 
     def choose_model(self, provider: str | None, name: str | None) -> "ChatModel | None":
         """Settle, before the client is opened, which chat model it has, if any."""
-        from user_memory.providers.chat_model import configured_model
+        from user_memory.models.chat_model import configured_model
 
         self.model = configured_model(self.settings, provider, name)
         if self.model is None:

@@ -31,7 +31,7 @@ from user_memory.core.text import escape_controls
 
 if TYPE_CHECKING:
     from user_memory.client.conversation import Conversation
-    from user_memory.providers.chat_model import ChatModel
+    from user_memory.models.chat_model import ChatModel
 
 _FAREWELLS = ("/quit", "/exit", "quit", "exit")
 

@@ -13,7 +13,7 @@ from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
 if TYPE_CHECKING:
-    from user_memory.providers.chat_model import ChatModel
+    from user_memory.models.chat_model import ChatModel
     from user_memory.search.backends.base import VectorBackend
     from user_memory.search.embeddings import Embedder
 

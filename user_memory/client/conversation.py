@@ -12,7 +12,7 @@ from user_memory.core.scope import Scope
 from user_memory.core.text import count_tokens
 from user_memory.core.times import day, now
 from user_memory.history.messages import new_message
-from user_memory.providers.chat_model import context_length
+from user_memory.models.chat_model import context_length
 
 _INSTRUCTIONS = (
     "You are a helpful assistant with a memory of this user. Today is {today}. Any blocks below "

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
 
     from user_memory.client.workers import Workers
-    from user_memory.providers.chat_model import ChatModel
+    from user_memory.models.chat_model import ChatModel
     from user_memory.search.backends.base import VectorBackend
     from user_memory.search.embeddings import Embedder
 

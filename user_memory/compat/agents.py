@@ -13,7 +13,7 @@ from user_memory.core.records import Json, Message
 from user_memory.learning.backlog import next_pause, pending_messages
 from user_memory.learning.options import MemoryProcessorConfig
 from user_memory.managers.base import BaseMemoryManager
-from user_memory.providers.chat_model import configured_model
+from user_memory.models.chat_model import configured_model
 from user_memory.storage.base import MemoryStore
 
 logger = logging.getLogger(__name__)

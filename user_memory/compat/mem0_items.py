@@ -19,7 +19,7 @@ from user_memory.core.paths import make_private_folder
 from user_memory.core.records import Archived, Ending, Json, Memory, Message
 from user_memory.core.times import instant, now
 from user_memory.language.secrets import redacted
-from user_memory.providers.chat_model import ChatModel
+from user_memory.models.chat_model import ChatModel
 from user_memory.search.embeddings import Embedder
 from user_memory.search.query import THRESHOLD
 from user_memory.services import Services

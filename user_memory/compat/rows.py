@@ -8,7 +8,7 @@ from user_memory.compat import items
 from user_memory.compat.items import MemoryItem, MessageMetadata
 from user_memory.core.conditions import field_of
 from user_memory.core.records import Memory, Message
-from user_memory.language.statements import is_occasion
+from user_memory.extraction.statements import is_occasion
 from user_memory.managers.mode import EXPERIENCE
 
 LONG_TERM = ("fact", "user_profile", "agent_experience")

@@ -12,7 +12,7 @@ from user_memory.consolidation.plain_rules import compare_statements
 from user_memory.consolidation.readings import Readings
 from user_memory.consolidation.verdict import Certainty, Reason, Verdict, same, strongest, update
 from user_memory.core.times import DAY_SECONDS
-from user_memory.language.reader.questions import tagged
+from user_memory.models.reader.questions import tagged
 
 # A newer claim that is this much less confident does not supersede unasked.
 CONFIDENCE_MARGIN = 0.2

@@ -18,7 +18,7 @@ from user_memory.storage.base import Cache
 
 if TYPE_CHECKING:
     from user_memory.consolidation.entries import Entry
-    from user_memory.language.reader import Reader
+    from user_memory.models.reader import Reader
 
 _BATCH = 96
 _SAVE_SECONDS = 3
@@ -203,7 +203,7 @@ def _mark(claim: Claim) -> int:
 
 
 def _ask(reader: "Reader", pairs: list[TextPair]) -> list[Scores]:
-    from user_memory.language.reader import ENDS, PARTLY, SAME
+    from user_memory.models.reader import ENDS, PARTLY, SAME
 
     table = np.zeros((len(pairs), 5), np.float32)
     table[:, :3] = reader.compare(pairs)[:, [ENDS, PARTLY, SAME]]

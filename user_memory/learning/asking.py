@@ -12,14 +12,13 @@ from user_memory.core.records import Json, Memory, Message
 from user_memory.core.scope import Scope
 from user_memory.core.text import count_tokens
 from user_memory.core.times import day
-from user_memory.language.own_words import without_tagged
+from user_memory.extraction.own_words import without_tagged
+from user_memory.extraction.statements import speaks_of_self
 from user_memory.language.pieces import cut, packed
 from user_memory.language.secrets import redacted
-from user_memory.language.statements import speaks_of_self
 from user_memory.learning.batch import Batch
 from user_memory.learning.tools import Tools
-from user_memory.providers.chat_model import ChatModel, context_length
-from user_memory.providers.thinking import without_thinking
+from user_memory.models.chat_model import ChatModel, context_length, without_thinking
 
 MAX_ROUNDS = 8
 MOST_CHARS = {"user": 100_000, "assistant": 2_000}  # of one message, by its role

@@ -20,8 +20,8 @@ from user_memory.learning.options import MemoryProcessorConfig
 from user_memory.learning.report import Report
 from user_memory.learning.summaries import summarise_sessions
 from user_memory.managers.base import BaseMemoryManager
-from user_memory.providers.chat_model import ChatModel
-from user_memory.providers.endpoint import ProviderFaultError, ProviderUnavailableError
+from user_memory.models.chat_model import ChatModel
+from user_memory.models.endpoint import ProviderFaultError, ProviderUnavailableError
 
 JOB = "process"
 _REREAD = "reread"  # in `Ledger.progress`: how far a second reading has come, and where it ends

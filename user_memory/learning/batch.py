@@ -16,8 +16,8 @@ from user_memory.core.records import Ending, Json, Memory, Message
 from user_memory.core.scope import Scope, plain_key
 from user_memory.core.text import folded
 from user_memory.core.times import DAY_SECONDS, instant
+from user_memory.extraction.statements import Statement
 from user_memory.language.secrets import has_secret
-from user_memory.language.statements import Statement
 from user_memory.learning.report import Report
 from user_memory.learning.rereading import Known
 from user_memory.managers import consolidating, consolidation_plan

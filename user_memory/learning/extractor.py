@@ -8,7 +8,7 @@ from user_memory.core.ledger import Ledger
 from user_memory.core.progress import Progress
 from user_memory.core.records import Json, Message
 from user_memory.core.scope import Scope
-from user_memory.language.own_words import without_tagged
+from user_memory.extraction.own_words import without_tagged
 from user_memory.learning.asking import MOST_CHARS, ask
 from user_memory.learning.batch import Batch, OutdatedError, refused_origins, retrying
 from user_memory.learning.offline import OfflineExtractor
@@ -16,7 +16,7 @@ from user_memory.learning.report import Report
 from user_memory.learning.rereading import Known
 from user_memory.learning.transcript import as_messages
 from user_memory.managers.base import BaseMemoryManager
-from user_memory.providers.chat_model import ChatModel
+from user_memory.models.chat_model import ChatModel
 
 EARLIER_MESSAGES = 6
 

@@ -9,7 +9,7 @@ from user_memory.core.records import Json
 from user_memory.core.text import one_line
 from user_memory.language.secrets import redacted
 from user_memory.managers.consolidating import Judge, Judgement
-from user_memory.providers.chat_model import ChatModel
+from user_memory.models.chat_model import ChatModel
 from user_memory.services import Services
 
 _INSTRUCTIONS = """\

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from user_memory.core.progress import Progress
 from user_memory.core.records import Message
+from user_memory.extraction.own_words import own_words
+from user_memory.extraction.statements import Statement, lasting_statements
 from user_memory.language.english import may_be_english
-from user_memory.language.own_words import own_words
-from user_memory.language.statements import Statement, lasting_statements
 from user_memory.services import Services
 
 if TYPE_CHECKING:
-    from user_memory.language.reader import Reader
+    from user_memory.models.reader import Reader
 
 _CHUNK = 50  # messages between two reports of progress
 

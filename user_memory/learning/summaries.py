@@ -11,8 +11,7 @@ from user_memory.core.records import Message, Summary, own_summary_id
 from user_memory.core.text import count_tokens, key_sentences, sentences
 from user_memory.language.secrets import has_secret, redacted
 from user_memory.managers.base import BaseMemoryManager
-from user_memory.providers.chat_model import ChatModel, context_length
-from user_memory.providers.thinking import without_thinking
+from user_memory.models.chat_model import ChatModel, context_length, without_thinking
 
 _SUMMARY_TOKENS = 300
 _RECENT_ROUNDS = 4

@@ -105,7 +105,7 @@ def _claims(ledger: Ledger, as_claim: Callable[[Memory], Claim], scope: Scope) -
 
 
 def _name_of_verdicts(reader: str | None) -> str | None:
-    from user_memory.language.reader import reader_name
+    from user_memory.models.reader import reader_name
 
     try:
         return reader_name(reader) if reader else None

@@ -13,21 +13,21 @@ from user_memory.core.errors import ProviderError
 from user_memory.core.progress import Progress
 from user_memory.core.settings import DEFAULT_EMBEDDING_MODEL as DEFAULT_MODEL
 from user_memory.core.settings import Settings
-from user_memory.language import model_files
-from user_memory.language.embedding_model import (
+from user_memory.language.words import Floats
+from user_memory.models import model_files
+from user_memory.models.embedding_model import (
     LocalModel,
     MultilingualModel,
     NoRuntimeError,
     require_runtime,
 )
-from user_memory.language.model_files import ModelUnavailableError
-from user_memory.language.words import Floats
-from user_memory.providers.endpoint import (
+from user_memory.models.endpoint import (
     ProviderFaultError,
     ProviderUnavailableError,
     open_client,
     provider_errors,
 )
+from user_memory.models.model_files import ModelUnavailableError
 from user_memory.search import topics
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import re
 
-from user_memory.language.clauses import gist
-from user_memory.language.cues import anywhere, pattern, plain, table
+from user_memory.extraction.clauses import gist
+from user_memory.extraction.cues import anywhere, pattern, plain, table
 
 _REMEMBER = re.compile(
     rf"{pattern('openings.remember')} (?:(?:this |that )?: |that |(?=(?:i|my|we|our) ))"

@@ -3,8 +3,8 @@
 import re
 
 from user_memory.core.blocks import OWN_BLOCK
-from user_memory.language.clauses import OMITTED
-from user_memory.language.cues import anywhere, pattern, plain, table
+from user_memory.extraction.clauses import OMITTED
+from user_memory.extraction.cues import anywhere, pattern, plain, table
 
 _CODE_OR_CITATION = re.compile(
     r"(```|~~~|\"\"\").*?(?:\1|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from user_memory.core.progress import Progress
-from user_memory.language import model_files
-from user_memory.language.model_files import SAFETENSORS, ModelFiles, ModelUnavailableError
-from user_memory.language.reader.weights import Weights
 from user_memory.language.words import Floats
+from user_memory.models import model_files
+from user_memory.models.model_files import SAFETENSORS, ModelFiles, ModelUnavailableError
+from user_memory.models.reader.weights import Weights
 
 LAYERS = 12
 WIDTH = 384

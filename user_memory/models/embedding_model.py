@@ -9,9 +9,9 @@ import numpy as np
 
 from user_memory.core.progress import Progress
 from user_memory.language.english import english_by_its_words, unnamed_words
-from user_memory.language.model_files import ModelFiles, ModelUnavailableError
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
 from user_memory.language.words import Floats
+from user_memory.models.model_files import ModelFiles, ModelUnavailableError
 
 _MOST_TOKENS = 256
 _MOST_THREADS = 4
@@ -35,7 +35,7 @@ class MultilingualModel:
     """The reader's multilingual base, which puts a text and its translation in one place."""
 
     def __init__(self, progress: Progress | None, *, download: bool) -> None:
-        from user_memory.language.reader import open_multilingual_encoder
+        from user_memory.models.reader import open_multilingual_encoder
 
         self._encoder = open_multilingual_encoder(progress, download=download)
 

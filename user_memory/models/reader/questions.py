@@ -10,10 +10,10 @@ import numpy as np
 
 from user_memory.core.progress import Progress
 from user_memory.language.english import may_be_english
-from user_memory.language.model_files import ModelUnavailableError
-from user_memory.language.reader.bases import ENGLISH, Base, Pretrained, base_named, open_pretrained
-from user_memory.language.reader.network import Network, in_parallel, runtime
 from user_memory.language.words import Floats
+from user_memory.models.model_files import ModelUnavailableError
+from user_memory.models.reader.bases import ENGLISH, Base, Pretrained, base_named, open_pretrained
+from user_memory.models.reader.network import Network, in_parallel, runtime
 
 ADAPTERS = Path(__file__).parent / "adapters"
 ENDS, SAME, BOTH, PARTLY = range(4)  # the columns of `compare`

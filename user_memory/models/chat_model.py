@@ -11,7 +11,7 @@ from user_memory.core.errors import ConfigError, ProviderError
 from user_memory.core.presets import preset_named
 from user_memory.core.records import Json
 from user_memory.core.settings import Settings
-from user_memory.providers.endpoint import (
+from user_memory.models.endpoint import (
     ProviderFaultError,
     address_settings,
     complaint,
@@ -19,7 +19,35 @@ from user_memory.providers.endpoint import (
     open_client,
     provider_errors,
 )
-from user_memory.providers.thinking import stream_without_thinking, without_thinking
+
+_OPENING, _CLOSING = "<think>", "</think>"
+
+
+def without_thinking(content: object) -> str:
+    """A message's text. Some servers leave out the opening tag, and a cut reply the closing one."""
+    text = str(content or "").strip()
+    if text.startswith(_OPENING) or (_CLOSING in text and _OPENING not in text):
+        return text.partition(_CLOSING)[2].strip()
+    return text
+
+
+def stream_without_thinking(pieces: Iterator[str]) -> Iterator[str]:
+    """The same for a reply in pieces, which are held back only until it is plain what they are."""
+    held = ""
+    for piece in pieces:
+        held += piece
+        start = held.lstrip()
+        if _OPENING.startswith(start):
+            continue
+        answer = start.partition(_CLOSING)[2].lstrip() if start.startswith(_OPENING) else held
+        if answer:
+            yield answer
+            yield from pieces
+            return
+    if _OPENING in held:
+        raise ProviderError("The model only thought, and gave no reply. Raise MODEL_MAX_TOKENS.")
+    yield held
+
 
 # On chat completions, these take tools only with their reasoning turned off.
 _TOOLS_WITHOUT_REASONING = re.compile(r"gpt-(?:5\.6|6)")

@@ -1,8 +1,8 @@
 """A small local model that reads notes and messages. See docs/reader.md."""
 
-from user_memory.language.model_files import ModelUnavailableError
-from user_memory.language.reader.encoder import MultilingualEncoder, open_multilingual_encoder
-from user_memory.language.reader.questions import (
+from user_memory.models.model_files import ModelUnavailableError
+from user_memory.models.reader.encoder import MultilingualEncoder, open_multilingual_encoder
+from user_memory.models.reader.questions import (
     BOTH,
     ENDS,
     NEITHER,

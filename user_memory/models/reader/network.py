@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from user_memory.language.model_files import ModelUnavailableError
-from user_memory.language.reader.bases import LAYERS, MOST_TOKENS, Pretrained, Tokens
 from user_memory.language.words import Floats
+from user_memory.models.model_files import ModelUnavailableError
+from user_memory.models.reader.bases import LAYERS, MOST_TOKENS, Pretrained, Tokens
 
 GRAPHS = Path(__file__).parent / "graphs"
 _MOST_THREADS = 4

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from user_memory.core.text import sentences
-from user_memory.language.cues import entries, pattern, plain, table
+from user_memory.extraction.cues import entries, pattern, plain, table
 
 OMITTED = "\0"  # stands for each character of text that is not the user's own
 _LONGEST_SENTENCE = 600

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from user_memory.language import lasting
-from user_memory.language.clauses import (
+from user_memory.extraction import lasting
+from user_memory.extraction.clauses import (
     OMITTED,
     Part,
     asks,
@@ -14,12 +14,12 @@ from user_memory.language.clauses import (
     parts,
     without_greeting,
 )
-from user_memory.language.cues import pattern, plain, table
-from user_memory.language.own_words import FIRST_PERSON, own_words
+from user_memory.extraction.cues import pattern, plain, table
+from user_memory.extraction.own_words import FIRST_PERSON, own_words
 from user_memory.language.secrets import redacted
 
 if TYPE_CHECKING:
-    from user_memory.language.reader import Reader
+    from user_memory.models.reader import Reader
 
 _SURE = 0.6  # the probability at which a part is kept
 _LIKELY = 0.3  # and at which it stays with a kept part beside it

@@ -1,0 +1,1 @@
+"""The models: the local embedder and reader, their downloads, and chat providers."""

@@ -1,1 +1,0 @@
-"""Models that run elsewhere, behind an OpenAI-compatible endpoint."""
