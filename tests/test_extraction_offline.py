@@ -17,7 +17,7 @@ from user_memory import (
     UserMemoryAgent,
     create_memory_manager,
 )
-from user_memory.extraction.statements import is_occasion, lasting_statements
+from user_memory.extraction.statements import Utterance, is_occasion, lasting_statements
 from user_memory.language.secrets import has_secret, redacted
 
 pytestmark = pytest.mark.usefixtures("words_only")
@@ -272,7 +272,7 @@ def test_an_ordinary_sentence_is_no_secret(sentence):
 def test_small_talk_is_rarely_stored_and_never_taken_for_a_secret():
     lines = (REPOSITORY / "benchmarks/data/chatter-fresh.txt").read_text("utf-8").splitlines()[1:]
     assert not any(map(has_secret, lines))
-    assert sum(map(bool, lasting_statements(lines, None))) <= 0.02 * len(lines)
+    assert sum(map(bool, lasting_statements([*map(Utterance, lines)], None))) <= 0.02 * len(lines)
 
 
 PIECES = [
@@ -299,7 +299,7 @@ def test_any_text_gives_only_its_own_words():
     chance = random.Random(5)
     for _ in range(1500):
         text = "".join(chance.choices(PIECES, k=chance.randint(1, 25)))
-        for statement, _ in lasting_statements([text], None)[0]:
+        for statement, *_ in lasting_statements([Utterance(text)], None)[0]:
             assert statement in text
             assert not has_secret(statement)
 
@@ -308,12 +308,12 @@ def test_any_text_gives_only_its_own_words():
 REPETITIVE_TEXT = """
 import json, random, sys
 from user_memory.language.secrets import redacted
-from user_memory.extraction.statements import lasting_statements
+from user_memory.extraction.statements import Utterance, lasting_statements
 
 pieces, chance = json.load(sys.stdin), random.Random(5)
 for unit in (*pieces, *("".join(chance.choices(pieces, k=3)) for _ in range(20))):
     for text in (unit * (20_000 // len(unit)), "I " + unit * (590 // len(unit)) + "!"):
-        lasting_statements([text], None)
+        lasting_statements([Utterance(text)], None)
         redacted(text)
 """
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from user_memory.extraction import lasting
@@ -16,6 +17,7 @@ from user_memory.extraction.clauses import (
 )
 from user_memory.extraction.cues import pattern, plain, table
 from user_memory.extraction.own_words import FIRST_PERSON, own_words
+from user_memory.extraction.wishes import is_automated, remembered_part, to_forget
 from user_memory.language.secrets import redacted
 
 if TYPE_CHECKING:
@@ -44,11 +46,27 @@ _LEANS = re.compile(
 _OCCASION = table("times.occasion")
 
 
+_EVERYWHERE = re.compile(r"\b(?:any|every|all(?: of)?(?: my)?) (?:repo|project|codebase)", re.I)
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """A user's message, with as much of its conversation as is needed to judge it."""
+
+    text: str
+    opening: str = ""  # the user's first message of the conversation; empty if this is it
+    before: str = ""  # the assistant's turn before this message
+    in_project: bool = False  # whether it was said while working on a software project
+
+
 class Statement(NamedTuple):
-    """A fact in the user's own words."""
+    """A lasting fact in the user's own words."""
 
     text: str
     about_project: bool
+    confidence: float
+    sure: bool  # a sure statement becomes a memory, and any other a suggestion
+    everywhere: bool  # the user says that it holds in every project
 
 
 class _Verdict(NamedTuple):
@@ -56,11 +74,17 @@ class _Verdict(NamedTuple):
     about_project: bool = False
 
 
-def lasting_statements(messages: Sequence[str], reader: "Reader | None") -> list[list[Statement]]:
+def lasting_statements(
+    utterances: Sequence[Utterance], reader: "Reader | None"
+) -> list[list[Statement]]:
     """For each message, its facts without the greeting before or the request after.
 
     With no reader, or one that does not know the message's language, only the plainest are found.
     """
+    messages = [
+        "" if is_automated(each.text) or to_forget(each.text) else remembered_part(each.text)
+        for each in utterances
+    ]
     texts = {message: redacted(own_words(message), OMITTED) for message in messages}
     cut = {text: parts(text) for text in texts.values()}
     verdicts: dict[str, dict[Part, _Verdict]] = {text: {} for text in cut}
@@ -112,14 +136,15 @@ def _statements(text: str, cut: list[Part], verdicts: dict[Part, _Verdict]) -> I
         runs.append([index])
     for run in runs:
         surest = max(verdicts[cut[index]] for index in run)
-        if surest.fact < _SURE:
-            continue
         leans = _leans(text, cut, run[0])
         words = text[cut[run[0] - leans].start : cut[run[-1]].end]
         words = _REMEMBER.sub("", without_greeting(words))
         statement = _CLOSING.sub("", words if leans else _without_request(words))
         if statement:
-            yield Statement(statement, surest.about_project)
+            everywhere = bool(_EVERYWHERE.search(statement))
+            about_project = surest.about_project and not everywhere
+            confidence = round(float(surest.fact), 2)
+            yield Statement(statement, about_project, confidence, confidence >= _SURE, everywhere)
 
 
 def _leans(text: str, cut: list[Part], index: int) -> bool:

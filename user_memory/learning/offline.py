@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from user_memory.core.progress import Progress
 from user_memory.core.records import Message
 from user_memory.extraction.own_words import own_words
-from user_memory.extraction.statements import Statement, lasting_statements
+from user_memory.extraction.statements import Statement, Utterance, lasting_statements
 from user_memory.language.english import may_be_english
 from user_memory.services import Services
 
@@ -41,7 +41,9 @@ class OfflineExtractor:
         found: dict[str, list[Statement]] = {}
         for start in range(0, len(texts), _CHUNK):
             chunk = texts[start : start + _CHUNK]
-            found.update(zip(chunk, lasting_statements(chunk, self._reader), strict=True))
+            read = lasting_statements([Utterance(text) for text in chunk], self._reader)
+            for text, statements in zip(chunk, read, strict=True):
+                found[text] = [statement for statement in statements if statement.sure]
             if progress:
                 progress(len(found), len(texts))
         return [found[message.content] for message in messages]
