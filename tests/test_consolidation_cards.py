@@ -4,16 +4,15 @@ import pytest
 
 from user_memory import InMemoryMemoryStore
 from user_memory.consolidation import Claim, deciding
-from user_memory.consolidation.neighbours import word_vectors
-from user_memory.consolidation.readings import Readings
+from user_memory.consolidation.scores import ScoreCache, word_vectors
 
 
 def decide(cards):
     def open_reader():
         raise AssertionError("Cards need no reader.")
 
-    readings = Readings(InMemoryMemoryStore().cache("ann"), "english", open_reader)
-    return deciding.decide(cards, readings, word_vectors).decisions
+    scores = ScoreCache(InMemoryMemoryStore().cache("ann"), "english", open_reader)
+    return deciding.decide(cards, scores, word_vectors).decisions
 
 
 def card(key, fields, said, scope=""):

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from user_memory.consolidation import wording
-from user_memory.consolidation.claims import Claim
-from user_memory.consolidation.verdict import Reason, Verdict, same, update
-from user_memory.consolidation.wording import label_words, plain
+from user_memory.consolidation import rules
+from user_memory.consolidation.claims import Claim, Reason, Verdict, same, update
+from user_memory.consolidation.rules import label_words, plain
 
 _COMMONPLACE = frozenset({"", "true", "false", "yes", "no", "none", "null", "unknown", "n/a"})
 # A value of this many characters does not recur by chance.
 _DISTINCTIVE = 7
-_HEADINGS = wording.TOPICS | {"favorite", "location", "address", "residence"}
-_ATTRIBUTES = (wording.ATTRIBUTES | wording.EITHER) - {"status", "level", "type", "style"}
+_HEADINGS = rules.TOPICS | {"favorite", "location", "address", "residence"}
+_ATTRIBUTES = (rules.ATTRIBUTES | rules.EITHER) - {"status", "level", "type", "style"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +42,11 @@ def read_card(claim: Claim) -> Card:
             items = value if isinstance(value, list) else [value]
             values[path] = values.get(path, frozenset()) | {plain(str(item)) for item in items}
             listed |= {path} if isinstance(value, list) else set()
-    leaf = frozenset(parts[-1]) - wording.FILING or frozenset(parts[-1])
+    leaf = frozenset(parts[-1]) - rules.FILING or frozenset(parts[-1])
     return Card(
         spelling=tuple("".join(part) or raw for part, raw in zip(parts, claim.key, strict=True)),
         leaf=leaf,
-        words=frozenset().union(*parts) - wording.FILING | leaf,
+        words=frozenset().union(*parts) - rules.FILING | leaf,
         values=values,
         listed=frozenset(listed),
     )
@@ -56,7 +55,7 @@ def read_card(claim: Claim) -> Card:
 def compare_cards(old: Card, new: Card) -> Verdict | None:
     """Whether they are one card under two keys, or one key with a new value."""
     respelled = old.spelling == new.spelling
-    same_words = old.words == new.words and len(old.words & wording.PEOPLE) < 2
+    same_words = old.words == new.words and len(old.words & rules.PEOPLE) < 2
     same_words = same_words and (old.leaf == new.leaf or old.words.isdisjoint({"to", "from"}))
     in_newer, in_older = _within(old, new), _within(new, old)
     if in_newer or in_older:
@@ -70,8 +69,8 @@ def compare_cards(old: Card, new: Card) -> Verdict | None:
     attribute = " ".join(sorted(new.leaf))
     if not old.values.keys() <= new.values.keys():
         return update(Reason.PARTLY_CHANGED, attribute, sure=False)
-    several = not wording.SEVERAL.isdisjoint(old.leaf) and old.leaf.isdisjoint(wording.SELECTORS)
-    several = several and old.leaf.isdisjoint(wording.ATTRIBUTES)
+    several = not rules.SEVERAL.isdisjoint(old.leaf) and old.leaf.isdisjoint(rules.SELECTORS)
+    several = several and old.leaf.isdisjoint(rules.ATTRIBUTES)
     dropped = any(not old.values[path] <= new.values[path] for path in old.listed)
     if several or dropped or not (respelled or old.leaf & _ATTRIBUTES):
         return update(Reason.MAYBE_VALUE, attribute, sure=False)
@@ -90,10 +89,10 @@ def _under_two_keys(old: Card, new: Card, fuller: int) -> Verdict | None:
     values = [value for field in (new if fuller < 0 else old).values.values() for value in field]
     telling = [value for value in values if value not in _COMMONPLACE]
     differing = old.words ^ new.words
-    if not wording.OCCUPATIONAL.isdisjoint(old.leaf & new.leaf):
+    if not rules.OCCUPATIONAL.isdisjoint(old.leaf & new.leaf):
         differing -= {"work", "professional"}
     numbered = any(character.isdigit() for word in differing for character in word)
-    if not telling or numbered or not differing.isdisjoint(wording.NARROWING):
+    if not telling or numbered or not differing.isdisjoint(rules.NARROWING):
         return None
     related = old.leaf <= new.words or new.leaf <= old.words
     nested = old.words <= new.words or new.words <= old.words

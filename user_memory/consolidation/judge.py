@@ -1,18 +1,68 @@
-"""Judges one pair of claims: by the rules, by the reader, and then by the guards."""
+"""Judges one pair of claims, with the rules, the reader's scores and a few safeguards."""
 
+import math
 import re
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from user_memory.consolidation.cards import compare_cards
-from user_memory.consolidation.claims import Claim
-from user_memory.consolidation.entries import Entry
-from user_memory.consolidation.first_tag import by_first_tag
-from user_memory.consolidation.notes import as_change, read_notes
-from user_memory.consolidation.plain_rules import compare_statements
-from user_memory.consolidation.readings import Readings
-from user_memory.consolidation.verdict import Certainty, Reason, Verdict, same, strongest, update
+from user_memory.consolidation.cards import compare_cards, read_card
+from user_memory.consolidation.claims import (
+    Certainty,
+    Claim,
+    Reason,
+    Verdict,
+    same,
+    strongest,
+    update,
+)
+from user_memory.consolidation.rules import by_first_tag, compare_statements, plain, read_statement
+from user_memory.consolidation.scores import (
+    FAINT_CHANGE,
+    FAINT_SAME,
+    USUAL_CLOSENESS,
+    ScoreCache,
+    Scores,
+    is_read_to_the_end,
+    passages,
+)
 from user_memory.core.times import DAY_SECONDS
+from user_memory.language.pieces import key_of
+from user_memory.language.words import terms
 from user_memory.models.reader.questions import tagged
+
+_CHANGE = re.compile(r"(?i)\b(now|moved|no longer|any ?more|new|switched|changed|quit|stopped)\b")
+_MOST_VALUE_KEYS = 24
+
+
+class Entry:
+    """A note has a plain form, a statement and passages; a card has only `card`."""
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.card = read_card(claim) if claim.key else None
+        self.plain = "" if self.card else plain(claim.text)
+        self.statement = None if self.card else read_statement(claim.text)
+        self.passages = () if self.card else passages(claim.text)
+        self.passage_keys = [key_of(passage) for passage in self.passages]
+        self.tag = claim.tags[0].strip().casefold() if claim.tags and not self.card else ""
+
+    def position(self) -> tuple[object, ...]:
+        """Its place in time. At one instant, what sounds like an update comes last."""
+        claim = self.claim
+        reports_change = bool(_CHANGE.search(claim.text))
+        return claim.said, reports_change, claim.text, claim.key, claim.tags, claim.id
+
+    def rule_keys(self) -> list[Hashable]:
+        """What it shares with any claim that the rules may pair it with."""
+        if self.card:
+            values = sorted({value for field in self.card.values.values() for value in field})
+            by_value = [("value", value) for value in values[:_MOST_VALUE_KEYS]]
+            return [("key", self.card.spelling), ("key words", self.card.words), *by_value]
+        named = {"text": self.plain, "tag": self.tag}
+        if self.statement:
+            named |= {"gist": self.statement.gist, "attribute": self.statement.attribute}
+        return [(kind, name) for kind, name in named.items() if name]
+
 
 # A newer claim that is this much less confident does not supersede unasked.
 CONFIDENCE_MARGIN = 0.2
@@ -21,7 +71,7 @@ _RELATIVE_DAY = re.compile(r"(?i)\b(today|yesterday|tonight|tomorrow|last night)
 
 @dataclass(frozen=True)
 class Judge:
-    readings: Readings
+    cache: ScoreCache
     first_tag_wins: bool
 
     def __call__(self, older: Entry, newer: Entry, *, close: bool) -> Verdict | None:
@@ -63,10 +113,10 @@ class Judge:
             return ruled
         if not (close or ruled):
             return None
-        read = read_notes(older, newer, self.readings)
+        read = read_notes(older, newer, self.cache)
         if ruled is None:
             return read
-        if self.readings.known(older.claim.text, newer.claim.text) is None:
+        if self.cache.known(older.claim.text, newer.claim.text) is None:
             return ruled
         return _with_second_opinion(ruled, read)
 
@@ -76,7 +126,7 @@ class Judge:
         is_short = len(older.passages) == len(newer.passages) == 1
         if not (ruled and ruled.reason is Reason.MAYBE_TAG and is_short):
             return ruled
-        scores = self.readings.scores(*(tagged(newer.tag, e.claim.text) for e in (older, newer)))
+        scores = self.cache.scores(*(tagged(newer.tag, e.claim.text) for e in (older, newer)))
         if scores is None:
             return ruled
         read = as_change(scores)
@@ -114,3 +164,113 @@ def _guard_update(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
     if newer.confidence is not None and trusted - newer.confidence > CONFIDENCE_MARGIN + 1e-9:
         return verdict.doubted(Reason.LESS_CONFIDENT)
     return verdict
+
+
+# Chosen with benchmarks/consolidation_quality.py, first of all so that few true facts are retired.
+APPLY_CHANGE = 0.96
+REVIEW_CHANGE = 0.25
+REVIEW_SENTENCE = 0.85  # long notes make many pairs of sentences, and some look changed by chance
+APPLY_SAME = 0.98
+REVIEW_SAME = 0.97
+# Probabilities that one text implies the other.
+SAYS_MUCH, SAYS_ALL, SAYS_EXACTLY = 0.3, 0.9, 0.97
+_FEW_WORDS, _MANY_WORDS = 3, 7  # of content
+DISCOUNT = 12.0  # of the log-odds, for each unit of cosine below the usual
+_FURTHEST = 0.25
+# Two notes with this few pairs of passages are read against each other in full.
+_SMALL_TABLE = 9
+
+
+def read_notes(older: Entry, newer: Entry, cache: ScoreCache) -> Verdict | None:
+    """A note is retired only when each of its passages is ended or repeated."""
+    small = len(older.passages) * len(newer.passages) <= _SMALL_TABLE
+    look_up = cache.scores if small else cache.known
+    table = [[_on_passages(old, new, look_up) for new in newer.passages] for old in older.passages]
+    if older.passages == (older.claim.text,) and newer.passages == (newer.claim.text,):
+        return table[0][0]
+    fates = [_fate(row) for row in table]
+    whole = is_read_to_the_end(older.claim.text) and all(
+        fate and fate.sure and fate.fuller >= 0 for fate in fates
+    )
+    change = strongest(*(fate for fate in fates if fate and not fate.same))
+    if change and change.likelihood < REVIEW_SENTENCE:
+        change = change._replace(certainty=Certainty.FAINT)
+    if change and (whole or len(fates) == 1):
+        return change
+    if change:
+        certainty = min(change.certainty, Certainty.DOUBTFUL)
+        return change._replace(certainty=certainty, reason=Reason.PARTLY_CHANGED)
+    # A fact of its own can be updated later; inside a longer note it no longer can.
+    repeated = [_fate(column) for column in zip(*table, strict=True)]
+    if whole and all(fate and fate.same and fate.sure for fate in repeated):
+        return Verdict(True, Certainty.SURE, Reason.REWORDED)
+    if all(fate and fate.certainty > Certainty.FAINT for fate in fates):
+        return Verdict(True, Certainty.DOUBTFUL, Reason.CONTAINED, fuller=1)
+    return None
+
+
+def _fate(verdicts: Sequence[Verdict | None]) -> Verdict | None:
+    """A passage that the other note repeats still holds, whatever else that note says."""
+    repeated = [verdict for verdict in verdicts if verdict and verdict.same and verdict.sure]
+    return strongest(*repeated, *verdicts)
+
+
+def _on_passages(
+    old: str, new: str, look_up: Callable[[str, str], Scores | None]
+) -> Verdict | None:
+    if old == new:
+        return Verdict(True, Certainty.SURE, Reason.DUPLICATE)
+    scores = look_up(old, new)
+    if scores is None:
+        return None
+    return strongest(as_change(scores), _as_same(scores, old, new))
+
+
+def as_change(scores: Scores) -> Verdict | None:
+    """How sure the reader is that the newer text ends the older."""
+    changed = scores.ends + scores.partly
+    if _discounted(scores.ends, scores.closeness) >= APPLY_CHANGE:
+        return Verdict(False, Certainty.SURE, Reason.ENDED)
+    if changed < FAINT_CHANGE:
+        return None
+    changed = _discounted(changed, scores.closeness)
+    certainty = Certainty.DOUBTFUL if changed >= REVIEW_CHANGE else Certainty.FAINT
+    reason = Reason.PARTLY_CHANGED if scores.partly > scores.ends else Reason.MAYBE_CHANGED
+    return Verdict(False, certainty, reason, likelihood=changed)
+
+
+def _discounted(probability: float, closeness: float) -> float:
+    """News of a change is about the notes that are close to it, which the reader cannot see."""
+    distance = min(max(USUAL_CLOSENESS - closeness, 0.0), _FURTHEST)
+    odds = probability * math.exp(-DISCOUNT * distance)
+    return odds / (odds + 1 - probability)
+
+
+def _as_same(scores: Scores, old: str, new: str) -> Verdict | None:
+    if scores.same < FAINT_SAME:
+        return None
+    in_newer, in_older = scores.newer_says_all >= SAYS_ALL, scores.older_says_all >= SAYS_ALL
+    # Models are careless with figures.
+    old_numbers, new_numbers = (set(re.findall(r"\d+", text)) for text in (old, new))
+    if old_numbers and new_numbers:
+        in_newer &= old_numbers <= new_numbers
+        in_older &= new_numbers <= old_numbers
+    fuller = in_newer - in_older
+    if scores.same >= APPLY_SAME and (in_newer or in_older) and _loses_nothing(scores, old, new):
+        reason = Reason.CONTAINED if fuller else Reason.REWORDED
+        return Verdict(True, Certainty.SURE, reason, fuller=fuller)
+    certainty = Certainty.DOUBTFUL if scores.same >= REVIEW_SAME else Certainty.FAINT
+    return Verdict(True, certainty, Reason.SIMILAR, fuller=fuller, likelihood=scores.same)
+
+
+def _loses_nothing(scores: Scores, old: str, new: str) -> bool:
+    """For two texts of which one implies the other: how far must the other imply it in return?"""
+    shorter, longer = sorted((old, new), key=len)
+    if plain(longer).startswith(plain(shorter)):  # "Has a dog", "Has a dog named Rex"
+        return True
+    in_return = min(scores.newer_says_all, scores.older_says_all)
+    fewest, most = sorted(len(set(terms(text)) - {"user"}) for text in (old, new))
+    if most >= _MANY_WORDS:  # it says several things, and the reader overlooks one
+        return in_return >= SAYS_EXACTLY
+    # Many a different fact implies a text as bare as "I have kids".
+    return in_return >= SAYS_MUCH or fewest > _FEW_WORDS

@@ -63,10 +63,10 @@ def plan(
     there is one, and then the new notes.
     """
     from user_memory.consolidation.deciding import decide, unread_pairs
-    from user_memory.consolidation.readings import Readings
+    from user_memory.consolidation.scores import ScoreCache
 
     services, scope = manager.services, scope or Scope()
-    readings = Readings(
+    scores = ScoreCache(
         manager.store.cache(manager.user_id),
         _name_of_verdicts(services.reader_name),
         partial(services.reader, progress),
@@ -74,7 +74,7 @@ def plan(
     embed = partial(_vectors, manager, progress)
     outcome = decide(
         _claims(ledger, as_claim or manager.as_claim, scope),
-        readings,
+        scores,
         embed,
         resolve_conflicts=resolve_conflicts,
         first_tag_wins=first_tag_wins,
@@ -83,8 +83,8 @@ def plan(
     )
     candidates = outcome.candidates
     if for_provider and resolve_conflicts:
-        candidates = candidates + unread_pairs(outcome, readings, embed)
-    lacked_reader = bool(services.reader_name) and readings.lacked_reader
+        candidates = candidates + unread_pairs(outcome, scores, embed)
+    lacked_reader = bool(services.reader_name) and scores.lacked_reader
     complete = only is None and not scope and not lacked_reader
     method = Method(services.reader_name, resolve_conflicts, first_tag_wins)
     return Plan(ledger, outcome.decisions, method, candidates, scope, complete)
@@ -117,7 +117,7 @@ def _vectors(
     manager: "BaseMemoryManager", progress: Progress | None, texts: list[str]
 ) -> "Floats | None":
     """None if the search model is missing for now. No text goes to an endpoint."""
-    from user_memory.consolidation.neighbours import word_vectors
+    from user_memory.consolidation.scores import word_vectors
 
     embedder = manager.services.embedder
     if embedder and not embedder.ready(progress):
