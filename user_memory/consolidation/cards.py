@@ -17,19 +17,22 @@ _ATTRIBUTES = (rules.ATTRIBUTES | rules.EITHER) - {"status", "level", "type", "s
 
 @dataclass(frozen=True, slots=True)
 class Card:
+    """A card's key and fields, in a form that can be compared."""
+
     spelling: tuple[str, ...]
-    """Its path, with the differences of spelling gone."""
+    """The card's path, without differences of case, separators, plural and spelling."""
     leaf: frozenset[str]
-    """The words of its own key."""
+    """The words of the last part of the path."""
     words: frozenset[str]
-    """The words of its path that say what it is about."""
+    """The words of the whole path that say what the card is about."""
     values: Mapping[tuple[str, ...], frozenset[str]]
-    """Each field's values: one, or those of a list."""
+    """The values of each field. Only a list has more than one."""
     listed: frozenset[tuple[str, ...]]
+    """The fields that are lists."""
 
 
-def read_card(claim: Claim) -> Card:
-    """A card's key and fields, ready to be compared."""
+def parse_card(claim: Claim) -> Card:
+    """Normalise the key of a card and flatten its fields."""
     parts = [label_words(part) for part in claim.key]
     values: dict[tuple[str, ...], frozenset[str]] = {}
     listed = set()
@@ -53,7 +56,7 @@ def read_card(claim: Claim) -> Card:
 
 
 def compare_cards(old: Card, new: Card) -> Verdict | None:
-    """Whether they are one card under two keys, or one key with a new value."""
+    """Judge whether two cards are one fact under two keys, or one key with a new value."""
     respelled = old.spelling == new.spelling
     same_words = old.words == new.words and len(old.words & rules.PEOPLE) < 2
     same_words = same_words and (old.leaf == new.leaf or old.words.isdisjoint({"to", "from"}))
@@ -78,6 +81,7 @@ def compare_cards(old: Card, new: Card) -> Verdict | None:
 
 
 def _within(part: Card, whole: Card) -> bool:
+    """Return whether `whole` has every value of `part`, in the same fields."""
     return bool(part.values) and all(
         path in whole.values and values <= whole.values[path]
         for path, values in part.values.items()
@@ -85,7 +89,7 @@ def _within(part: Card, whole: Card) -> bool:
 
 
 def _under_two_keys(old: Card, new: Card, fuller: int) -> Verdict | None:
-    """Equal values are one fact only where the keys say nothing to tell them apart."""
+    """Judge two cards with equal values. They are one fact unless their keys tell them apart."""
     values = [value for field in (new if fuller < 0 else old).values.values() for value in field]
     telling = [value for value in values if value not in _COMMONPLACE]
     differing = old.words ^ new.words

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-CACHE_PREFIX = "verdicts."  # starts the names of the blobs that hold what the reader has said
+CACHE_PREFIX = "verdicts."  # The cache entries that hold the reader's scores start with this.
 
 Action: TypeAlias = Literal["merge", "supersede", "review"]
 
@@ -16,20 +16,20 @@ class Claim:
 
     id: str
     text: str
-    """A note's text; for a card, its values without the key."""
+    """The text of a note, or the values of a card without its key."""
     said: float
-    """POSIX time at which it was said."""
+    """The POSIX time at which the memory was said."""
     tags: tuple[str, ...] = ()
     key: tuple[str, ...] = ()
-    """A card's path; empty for a note."""
+    """The path of a card. It is empty for a note."""
     fields: Mapping[str, Any] | None = None
     """A card's own fields, without those that only describe the card."""
     scope: str = ""
     """A person, speaker or application. Claims of different scopes are never paired."""
     apart: frozenset[str] = frozenset()
-    """Claims that share a label were refused as a pair, and are left alone."""
+    """Labels of the user's refusals. Two claims that share a label are never merged or ended."""
     temporary: bool = False
-    """It expires, so it does not replace a lasting fact without review."""
+    """Whether the memory expires. If so, it does not replace a lasting fact without review."""
     confidence: float | None = None
 
 
@@ -41,17 +41,17 @@ class Decision:
     older: str
     newer: str
     keep: str
-    """The claim that stays; for a review, the one that would stay on acceptance."""
+    """The id of the claim that stays, or that would stay if the review were accepted."""
     reason: str
     """A fixed phrase without any word from the memories, so that a log may hold it."""
     attribute: str = ""
     """What the pair is about. It may hold the memories' words."""
     same: bool = False
-    """For a review: accepting it merges rather than supersedes."""
+    """Whether accepting this review merges the pair, rather than superseding the older claim."""
 
 
 class Reason(StrEnum):
-    """Reasons are logged and outlive an erasure, so none quotes a memory."""
+    """Why a decision was made. The log keeps reasons after an erasure, so none quotes a memory."""
 
     DUPLICATE = "the same text"
     REWORDED = "the same fact in other words"
@@ -72,43 +72,48 @@ class Reason(StrEnum):
 
 
 class Certainty(IntEnum):
-    FAINT = 1  # worth a provider's look, but not a person's
-    DOUBTFUL = 2  # goes to review
-    SURE = 3  # is applied
+    """How sure a verdict is, which decides what is done with the pair."""
+
+    FAINT = 1  # Only a provider is asked about the pair, if there is one.
+    DOUBTFUL = 2  # The pair goes to review.
+    SURE = 3  # The verdict is applied.
 
 
 class Verdict(NamedTuple):
-    """Two claims are the same, or the newer ends the older. Unrelated claims have no verdict."""
+    """A finding that two claims are the same fact, or that the newer ends the older.
+
+    Two claims that both hold have no verdict, which is written as None.
+    """
 
     same: bool
     certainty: Certainty
     reason: Reason
     attribute: str = ""
     fuller: int = 0
-    """For the same fact: negative when the older says more, positive when the newer does."""
+    """Which of two wordings says more: negative for the older, and positive for the newer."""
     likelihood: float = 1.0
-    """Puts the likelier of two doubtful pairs first."""
+    """The reader's probability, by which doubtful pairs are sorted."""
 
     @property
     def sure(self) -> bool:
-        """Whether it is to be applied."""
+        """Whether the verdict is to be applied without review."""
         return self.certainty is Certainty.SURE
 
     def doubted(self, reason: Reason) -> "Verdict":
-        """The same verdict, for review."""
+        """Return a copy of this verdict that goes to review, for the given reason."""
         return self._replace(certainty=Certainty.DOUBTFUL, reason=reason)
 
 
 def same(reason: Reason, *, sure: bool = True, fuller: int = 0) -> Verdict:
-    """The two are one fact."""
+    """Return the verdict that two claims are the same fact."""
     return Verdict(True, Certainty.SURE if sure else Certainty.DOUBTFUL, reason, fuller=fuller)
 
 
 def update(reason: Reason, attribute: str = "", *, sure: bool = True) -> Verdict:
-    """The newer ends the older."""
+    """Return the verdict that the newer claim ends the older."""
     return Verdict(False, Certainty.SURE if sure else Certainty.DOUBTFUL, reason, attribute)
 
 
 def strongest(*verdicts: Verdict | None) -> Verdict | None:
-    """The most certain, and of those the first."""
+    """Return the most certain of the verdicts, or the first of several that are equally certain."""
     return max(filter(None, verdicts), key=lambda verdict: verdict.certainty, default=None)

@@ -11,13 +11,22 @@ from user_memory.consolidation.scores import Embed, Neighbours, ScoreCache, fill
 from user_memory.core.progress import Progress
 from user_memory.language.pieces import key_of
 
+# A search under one key stops after this many claims that stay, which keeps the time linear.
+MISSES_PER_KEY = 5
+REVIEWS_PER_CLAIM = 2
+# A claim is also indexed under this many passages of the claims that it has replaced.
+_INHERITED = 8
+
 
 class Outcome(NamedTuple):
+    """The result of `decide`."""
+
     decisions: list[Decision]
     """The merges and supersessions to apply, in order, and then the pairs to review."""
     candidates: list[Decision]
     """Every plausible pair that is neither applied nor refused, those to review among them."""
     survivors: list[Entry]
+    """The claims that are still current once the decisions are applied."""
 
 
 def decide(
@@ -30,14 +39,18 @@ def decide(
     only: Collection[str] | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
-    """Read what is new, and decide. With `only`, each pair has a claim with one of those ids.
+    """Decide which of the claims to merge, to supersede and to send to review.
 
-    After a merge the survivor has the newer claim's time, the labels of both, the later expiry,
+    With `only`, a pair is considered only if one of its claims has one of those ids. Without
+    `resolve_conflicts` there are only merges. With `first_tag_wins`, a note always ends an older
+    one that has the same first tag.
+
+    After a merge the survivor has the newer claim's time, the refusals of both, the later expiry,
     the higher confidence, and its own tags followed by the other's.
     """
     entries = sorted(map(Entry, claims), key=Entry.position)
     judge = Judge(cache, first_tag_wins)
-    replay = Replay(entries, judge, resolve_conflicts=resolve_conflicts, only=only)
+    replay = _Replay(entries, judge, resolve_conflicts=resolve_conflicts, only=only)
     try:
         cache.search([entry for entry in entries if entry.passages], embed, only, progress)
         applied = replay.settle()
@@ -48,7 +61,7 @@ def decide(
 
 
 def unread_pairs(outcome: Outcome, cache: ScoreCache, embed: Embed) -> list[Decision]:
-    """Close pairs of surviving notes that no reader could read, as proposals to supersede."""
+    """Return the close pairs of surviving notes that no reader could read, for a provider."""
     listed = {(decision.older, decision.newer) for decision in outcome.candidates}
     by_scope = defaultdict(list)
     for entry in outcome.survivors:
@@ -64,13 +77,6 @@ def unread_pairs(outcome: Outcome, cache: ScoreCache, embed: Embed) -> list[Deci
                     reason = Reason.MAYBE_CHANGED.value
                     found.append(Decision("review", older.id, newer.id, newer.id, reason))
     return found
-
-
-# A search under one key gives up after this many that stay, which keeps the time linear.
-MISSES_PER_KEY = 5
-REVIEWS_PER_CLAIM = 2
-# A claim stands in for this many passages of those that it has replaced.
-_INHERITED = 8
 
 
 class _Pair(NamedTuple):
@@ -91,10 +97,11 @@ class _Pair(NamedTuple):
         )
 
 
-class Replay:
-    """The order of `entries` does not matter, and replaying the survivors applies nothing.
+class _Replay:
+    """Goes through claims in the order said, so that each ends or absorbs the ones before it.
 
-    With `only`, a pair counts only if one of the two has one of those ids, or has taken one in.
+    The order of `entries` does not matter, and replaying the survivors changes nothing. With
+    `only`, a pair counts only if one of its claims has one of those ids, or was merged with one.
     """
 
     def __init__(
@@ -109,16 +116,16 @@ class Replay:
         self._judge = judge
         self._resolve_conflicts = resolve_conflicts
         self._only = None if only is None else set(only)
-        # What the latest pass has found.
+        # The rest is reset for each pass over the claims.
         self._index = _Index()
         self._applied: list[Decision] = []
         self._doubts: list[_Pair] = []
         self._contested: set[Entry] = set()
 
     def settle(self) -> list[Decision]:
-        """The merges and supersessions, in order.
+        """_Replay until nothing changes, and return the merges and supersessions in order.
 
-        It replays until nothing changes, as a merge moves a claim in time and gives it new tags.
+        One pass is not enough, because a merge moves a claim in time and gives it new tags.
         """
         decisions: list[Decision] = []
         while True:
@@ -130,11 +137,11 @@ class Replay:
             decisions += self._applied
 
     def survivors(self) -> list[Entry]:
-        """What is current, in the order said."""
+        """Return the claims that are still current, in the order said."""
         return sorted(self._current.values(), key=Entry.position)
 
     def unsettled(self) -> tuple[list[Decision], list[Decision]]:
-        """After `settle`: the pairs to review, and all plausible pairs, the likeliest first."""
+        """Return the pairs to review and all plausible pairs, likeliest first, after `settle`."""
         asked: Counter[Entry] = Counter()
         reviews, plausible = [], []
         for pair in sorted(
@@ -142,7 +149,7 @@ class Replay:
         ):
             has_room = max(asked[pair.older], asked[pair.newer]) < REVIEWS_PER_CLAIM
             to_review = has_room and pair.verdict.certainty is Certainty.DOUBTFUL
-            # A refused pair keeps its place, or refusing would only bring up the next.
+            # A refused pair counts towards the limit. Otherwise each refusal would add a review.
             asked.update((pair.older, pair.newer) if to_review else ())
             if not pair.refused:
                 plausible.append(pair.decision("review"))
@@ -150,6 +157,7 @@ class Replay:
         return reviews, plausible
 
     def _admit(self, entry: Entry) -> None:
+        """Compare a claim with the earlier ones, apply what is sure, and add it to the index."""
         pairs = self._related(entry)
         repeats = [pair.older for pair in pairs if pair.verdict.same and pair.verdict.sure]
         # A refusal that concerns a claim also concerns its repetitions.
@@ -166,7 +174,7 @@ class Replay:
         self._index.add(entry)
 
     def _related(self, entry: Entry) -> list[_Pair]:
-        """The earlier claims that this one bears on."""
+        """Return the verdicts on the earlier claims that this one may end or restate."""
         cache = self._judge.cache
         links = [link for key in entry.passage_keys for link in cache.linked(key)]
         searches = [(key, True) for key in links] + [(key, False) for key in entry.rule_keys()]
@@ -188,19 +196,21 @@ class Replay:
         return [_Pair(older, entry, verdict) for older, verdict in met.items() if verdict]
 
     def _supersede(self, pair: _Pair) -> None:
-        # Even when conflicts are left alone, an ended claim is not merged with its return.
+        # The older claim leaves the index even when conflicts are not resolved. Otherwise the two
+        # periods in Leeds of "Leeds, Bristol, Leeds" would be merged.
         self._index.hand_over(pair.older, pair.newer)
         if self._resolve_conflicts:
             del self._current[pair.older.claim.id]
             self._applied.append(pair.decision("supersede"))
 
     def _merge_if_safe(self, older: Entry, newer: Entry) -> Entry:
-        """Return the survivor. An earlier merge may have changed the pair: judge it again."""
+        """Merge two claims and return the survivor, or return `newer` if they must stay apart."""
+        # An earlier merge may have changed the pair, so it is judged again.
         verdict = self._judge(older, newer, close=True)
         if not (verdict and verdict.same and verdict.sure) or older.claim.apart & newer.claim.apart:
             return newer
         if older in self._contested and verdict.fuller < 0:
-            return newer  # its wording is in doubt, and keeping it would make it the newest word
+            return newer  # The older wording may be outdated, and a merge would make it the newest.
         self._applied.append(_Pair(older, newer, verdict).decision("merge"))
         kept, dropped = (older, newer) if verdict.fuller < 0 else (newer, older)
         confidences = [e.claim.confidence for e in (older, newer) if e.claim.confidence is not None]
@@ -235,7 +245,7 @@ class _Index:
             self._buckets[entry.claim.scope, key][entry] = None
 
     def hand_over(self, retired: Entry, successor: Entry) -> None:
-        """What was close to a retired claim is to be compared with its successor."""
+        """Remove a retired claim, and let its successor be found under its passages."""
         for key in self._keys(retired):
             self._buckets[retired.claim.scope, key].pop(retired, None)
         keys = self._inherited[successor] + self._inherited.pop(retired, []) + retired.passage_keys

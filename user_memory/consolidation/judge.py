@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from user_memory.consolidation.cards import compare_cards, read_card
+from user_memory.consolidation.cards import compare_cards, parse_card
 from user_memory.consolidation.claims import (
     Certainty,
     Claim,
@@ -15,7 +15,7 @@ from user_memory.consolidation.claims import (
     strongest,
     update,
 )
-from user_memory.consolidation.rules import by_first_tag, compare_statements, plain, read_statement
+from user_memory.consolidation.rules import by_first_tag, compare_statements, parse_statement, plain
 from user_memory.consolidation.scores import (
     FAINT_CHANGE,
     FAINT_SAME,
@@ -32,28 +32,51 @@ from user_memory.models.reader.questions import tagged
 
 _CHANGE = re.compile(r"(?i)\b(now|moved|no longer|any ?more|new|switched|changed|quit|stopped)\b")
 _MOST_VALUE_KEYS = 24
+# A newer claim that is this much less confident does not supersede without review.
+CONFIDENCE_MARGIN = 0.2
+_RELATIVE_DAY = re.compile(r"(?i)\b(today|yesterday|tonight|tomorrow|last night)\b|[今昨明][天日]")
+
+
+# The probabilities at which a pair is applied or reviewed. They were chosen with
+# benchmarks/consolidation_quality.py, above all so that few true facts are retired.
+APPLY_CHANGE = 0.96
+REVIEW_CHANGE = 0.25
+REVIEW_SENTENCE = 0.85  # Long notes make many pairs, of which some look changed by chance.
+APPLY_SAME = 0.98
+REVIEW_SAME = 0.97
+# The probabilities at which one text is taken to imply the other.
+SAYS_MUCH, SAYS_ALL, SAYS_EXACTLY = 0.3, 0.9, 0.97
+_FEW_WORDS, _MANY_WORDS = 3, 7  # These count content words only.
+# The log-odds of a change fall by DISCOUNT for each unit of cosine below the usual, up to a limit.
+DISCOUNT = 12.0
+_FURTHEST = 0.25
+# Two notes with this few pairs of passages are read against each other in full.
+_SMALL_TABLE = 9
 
 
 class Entry:
-    """A note has a plain form, a statement and passages; a card has only `card`."""
+    """A claim with the parsed forms by which it is compared.
+
+    A note has `plain`, `statement` and `passages`. A card has only `card`.
+    """
 
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
-        self.card = read_card(claim) if claim.key else None
+        self.card = parse_card(claim) if claim.key else None
         self.plain = "" if self.card else plain(claim.text)
-        self.statement = None if self.card else read_statement(claim.text)
+        self.statement = None if self.card else parse_statement(claim.text)
         self.passages = () if self.card else passages(claim.text)
         self.passage_keys = [key_of(passage) for passage in self.passages]
         self.tag = claim.tags[0].strip().casefold() if claim.tags and not self.card else ""
 
     def position(self) -> tuple[object, ...]:
-        """Its place in time. At one instant, what sounds like an update comes last."""
+        """Return a key that sorts by time. At one instant, what sounds like an update is last."""
         claim = self.claim
         reports_change = bool(_CHANGE.search(claim.text))
         return claim.said, reports_change, claim.text, claim.key, claim.tags, claim.id
 
     def rule_keys(self) -> list[Hashable]:
-        """What it shares with any claim that the rules may pair it with."""
+        """Return index keys, of which this claim shares one with any that a rule may match."""
         if self.card:
             values = sorted({value for field in self.card.values.values() for value in field})
             by_value = [("value", value) for value in values[:_MOST_VALUE_KEYS]]
@@ -64,18 +87,15 @@ class Entry:
         return [(kind, name) for kind, name in named.items() if name]
 
 
-# A newer claim that is this much less confident does not supersede unasked.
-CONFIDENCE_MARGIN = 0.2
-_RELATIVE_DAY = re.compile(r"(?i)\b(today|yesterday|tonight|tomorrow|last night)\b|[今昨明][天日]")
-
-
 @dataclass(frozen=True)
 class Judge:
+    """Gives the verdict on a pair of claims when it is called."""
+
     cache: ScoreCache
     first_tag_wins: bool
 
     def __call__(self, older: Entry, newer: Entry, *, close: bool) -> Verdict | None:
-        """Unless they are `close`, the reader sees the pair only if a rule suspects it."""
+        """Judge a pair. Unless it is `close` in meaning, it is read only if a rule matches it."""
         if older.card and newer.card:
             verdict = compare_cards(older.card, newer.card)
         else:
@@ -86,6 +106,7 @@ class Judge:
         return guard(older.claim, newer.claim, verdict)
 
     def _notes(self, older: Entry, newer: Entry, close: bool) -> Verdict | None:
+        """Judge two notes by their texts, and then by their first tag if they share it."""
         if older.plain == newer.plain:
             return same(Reason.DUPLICATE)
         verdict = self._texts(older, newer, close)
@@ -106,6 +127,7 @@ class Judge:
         return strongest(by_tag, verdict and verdict._replace(attribute=tag))
 
     def _texts(self, older: Entry, newer: Entry, close: bool) -> Verdict | None:
+        """Judge two notes by their texts alone, with the wording rules and the reader."""
         ruled = None
         if older.statement and newer.statement:
             ruled = compare_statements(older.statement, newer.statement)
@@ -113,7 +135,7 @@ class Judge:
             return ruled
         if not (close or ruled):
             return None
-        read = read_notes(older, newer, self.cache)
+        read = _by_reader(older, newer, self.cache)
         if ruled is None:
             return read
         if self.cache.known(older.claim.text, newer.claim.text) is None:
@@ -121,7 +143,7 @@ class Judge:
         return _with_second_opinion(ruled, read)
 
     def _first_tag(self, older: Entry, newer: Entry) -> Verdict | None:
-        """Where the rule is in doubt, the reader says whether the pair is worth a review."""
+        """Apply the first-tag rule. If it is in doubt, the reader decides on a review."""
         ruled = by_first_tag(older.claim, newer.claim)
         is_short = len(older.passages) == len(newer.passages) == 1
         if not (ruled and ruled.reason is Reason.MAYBE_TAG and is_short):
@@ -129,12 +151,16 @@ class Judge:
         scores = self.cache.scores(*(tagged(newer.tag, e.claim.text) for e in (older, newer)))
         if scores is None:
             return ruled
-        read = as_change(scores)
+        read = _as_change(scores)
         return read and ruled._replace(certainty=min(read.certainty, Certainty.DOUBTFUL))
 
 
 def _with_second_opinion(ruled: Verdict, read: Verdict | None) -> Verdict | None:
-    """The reader settles a rule's doubt, and raises one where it sees no change at all."""
+    """Combine a rule's verdict with the reader's.
+
+    The reader decides where the rule is in doubt. Where the rule is sure but the reader sees no
+    change at all, the pair goes to review.
+    """
     if not ruled.sure:
         return read and read._replace(attribute=ruled.attribute)
     if read and read.same and read.certainty > Certainty.FAINT:
@@ -143,6 +169,7 @@ def _with_second_opinion(ruled: Verdict, read: Verdict | None) -> Verdict | None
 
 
 def _guard_merge(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
+    """Send a merge to review if it may join two events, or keep a wording that expires."""
     if not verdict.sure:
         return verdict
     if newer.said - older.said >= DAY_SECONDS and _RELATIVE_DAY.search(newer.text):
@@ -154,6 +181,7 @@ def _guard_merge(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
 
 
 def _guard_update(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
+    """Send an update to review if the newer claim is no later, expires or is less confident."""
     if not verdict.sure:
         return verdict
     if older.said == newer.said:
@@ -166,29 +194,17 @@ def _guard_update(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
     return verdict
 
 
-# Chosen with benchmarks/consolidation_quality.py, first of all so that few true facts are retired.
-APPLY_CHANGE = 0.96
-REVIEW_CHANGE = 0.25
-REVIEW_SENTENCE = 0.85  # long notes make many pairs of sentences, and some look changed by chance
-APPLY_SAME = 0.98
-REVIEW_SAME = 0.97
-# Probabilities that one text implies the other.
-SAYS_MUCH, SAYS_ALL, SAYS_EXACTLY = 0.3, 0.9, 0.97
-_FEW_WORDS, _MANY_WORDS = 3, 7  # of content
-DISCOUNT = 12.0  # of the log-odds, for each unit of cosine below the usual
-_FURTHEST = 0.25
-# Two notes with this few pairs of passages are read against each other in full.
-_SMALL_TABLE = 9
+def _by_reader(older: Entry, newer: Entry, cache: ScoreCache) -> Verdict | None:
+    """Judge two notes by the reader's scores for their passages.
 
-
-def read_notes(older: Entry, newer: Entry, cache: ScoreCache) -> Verdict | None:
-    """A note is retired only when each of its passages is ended or repeated."""
+    The older note is retired only when each of its passages is ended or repeated.
+    """
     small = len(older.passages) * len(newer.passages) <= _SMALL_TABLE
     look_up = cache.scores if small else cache.known
     table = [[_on_passages(old, new, look_up) for new in newer.passages] for old in older.passages]
     if older.passages == (older.claim.text,) and newer.passages == (newer.claim.text,):
         return table[0][0]
-    fates = [_fate(row) for row in table]
+    fates = [_passage_verdict(row) for row in table]
     whole = is_read_to_the_end(older.claim.text) and all(
         fate and fate.sure and fate.fuller >= 0 for fate in fates
     )
@@ -200,8 +216,9 @@ def read_notes(older: Entry, newer: Entry, cache: ScoreCache) -> Verdict | None:
     if change:
         certainty = min(change.certainty, Certainty.DOUBTFUL)
         return change._replace(certainty=certainty, reason=Reason.PARTLY_CHANGED)
-    # A fact of its own can be updated later; inside a longer note it no longer can.
-    repeated = [_fate(column) for column in zip(*table, strict=True)]
+    # Merge only if each note repeats all of the other. A fact that was merged into a longer note
+    # could no longer be updated by itself.
+    repeated = [_passage_verdict(column) for column in zip(*table, strict=True)]
     if whole and all(fate and fate.same and fate.sure for fate in repeated):
         return Verdict(True, Certainty.SURE, Reason.REWORDED)
     if all(fate and fate.certainty > Certainty.FAINT for fate in fates):
@@ -209,8 +226,8 @@ def read_notes(older: Entry, newer: Entry, cache: ScoreCache) -> Verdict | None:
     return None
 
 
-def _fate(verdicts: Sequence[Verdict | None]) -> Verdict | None:
-    """A passage that the other note repeats still holds, whatever else that note says."""
+def _passage_verdict(verdicts: Sequence[Verdict | None]) -> Verdict | None:
+    """Pick the verdict on one passage. If the other note repeats it, it holds in any case."""
     repeated = [verdict for verdict in verdicts if verdict and verdict.same and verdict.sure]
     return strongest(*repeated, *verdicts)
 
@@ -223,11 +240,11 @@ def _on_passages(
     scores = look_up(old, new)
     if scores is None:
         return None
-    return strongest(as_change(scores), _as_same(scores, old, new))
+    return strongest(_as_change(scores), _as_same(scores, old, new))
 
 
-def as_change(scores: Scores) -> Verdict | None:
-    """How sure the reader is that the newer text ends the older."""
+def _as_change(scores: Scores) -> Verdict | None:
+    """Turn the reader's scores into the verdict that the newer text ends the older, if it may."""
     changed = scores.ends + scores.partly
     if _discounted(scores.ends, scores.closeness) >= APPLY_CHANGE:
         return Verdict(False, Certainty.SURE, Reason.ENDED)
@@ -240,17 +257,21 @@ def as_change(scores: Scores) -> Verdict | None:
 
 
 def _discounted(probability: float, closeness: float) -> float:
-    """News of a change is about the notes that are close to it, which the reader cannot see."""
+    """Lower the probability of a change for two texts that are far apart in meaning.
+
+    The reader sees only one pair, so it tends to take news of any change as ending the older note.
+    """
     distance = min(max(USUAL_CLOSENESS - closeness, 0.0), _FURTHEST)
     odds = probability * math.exp(-DISCOUNT * distance)
     return odds / (odds + 1 - probability)
 
 
 def _as_same(scores: Scores, old: str, new: str) -> Verdict | None:
+    """Turn the reader's scores into the verdict that two texts are one fact, if they may be."""
     if scores.same < FAINT_SAME:
         return None
     in_newer, in_older = scores.newer_says_all >= SAYS_ALL, scores.older_says_all >= SAYS_ALL
-    # Models are careless with figures.
+    # The reader overlooks numbers that differ, so they are compared here.
     old_numbers, new_numbers = (set(re.findall(r"\d+", text)) for text in (old, new))
     if old_numbers and new_numbers:
         in_newer &= old_numbers <= new_numbers
@@ -264,13 +285,13 @@ def _as_same(scores: Scores, old: str, new: str) -> Verdict | None:
 
 
 def _loses_nothing(scores: Scores, old: str, new: str) -> bool:
-    """For two texts of which one implies the other: how far must the other imply it in return?"""
+    """Return whether two texts, of which one implies the other, can safely become one."""
     shorter, longer = sorted((old, new), key=len)
     if plain(longer).startswith(plain(shorter)):  # "Has a dog", "Has a dog named Rex"
         return True
     in_return = min(scores.newer_says_all, scores.older_says_all)
     fewest, most = sorted(len(set(terms(text)) - {"user"}) for text in (old, new))
-    if most >= _MANY_WORDS:  # it says several things, and the reader overlooks one
+    if most >= _MANY_WORDS:  # A long text says several things, and the reader may overlook one.
         return in_return >= SAYS_EXACTLY
-    # Many a different fact implies a text as bare as "I have kids".
+    # A text as short as "I have kids" is implied by many facts that do not restate it.
     return in_return >= SAYS_MUCH or fewest > _FEW_WORDS

@@ -19,6 +19,11 @@ from user_memory.language.words import Floats
 from user_memory.search.blobs import Arrays, pack, unpack
 from user_memory.storage.base import Cache
 
+if TYPE_CHECKING:
+    from user_memory.consolidation.judge import Entry
+    from user_memory.models.reader import Reader
+
+# A passage is read beside this many of its nearest, if their cosine is high enough.
 NEAREST = 3
 LEAST_COSINE = 0.25
 # A note within these limits is read whole, since its second sentence often leans on its first.
@@ -26,12 +31,22 @@ _WHOLE_SENTENCES = 2
 _LONGEST_PASSAGE = 240
 # The rest of a longer note is not read, and so the note is never retired.
 MOST_PASSAGES = 24
-_BLOCK = 128
+_BLOCK = 128  # This many passages are compared with all the others in one matrix product.
 _WORD_DIMENSIONS = 384
+_BATCH = 96  # This many pairs are given to the reader at once.
+_SAVE_SECONDS = 3
+# A pair whose probabilities are below both of these is taken to hold together.
+FAINT_CHANGE = 0.03
+FAINT_SAME = 0.2
+USUAL_CLOSENESS = 0.5  # The usual cosine of an update and its fact. It is assumed if unknown.
+
+# Returns a unit vector for each text, or None while the search model is missing.
+Embed = Callable[[list[str]], Floats | None]
+TextPair = tuple[str, str]
 
 
 def passages(text: str) -> tuple[str, ...]:
-    """What the reader is given of a note: all of a short one, else each sentence."""
+    """Split a note into the texts that the reader is given: all of it if short, else sentences."""
     opening = text[: MOST_PASSAGES * _LONGEST_PASSAGE]
     parts = sentences(opening, _LONGEST_PASSAGE)
     if len(parts) <= _WHOLE_SENTENCES and len(text) <= _LONGEST_PASSAGE:
@@ -40,12 +55,12 @@ def passages(text: str) -> tuple[str, ...]:
 
 
 def is_read_to_the_end(text: str) -> bool:
-    """Whether its passages hold all of a note."""
+    """Return whether the note is short enough for its passages to cover all of it."""
     return len(passages(text)) < MOST_PASSAGES and len(text) <= MOST_PASSAGES * _LONGEST_PASSAGE
 
 
 def word_vectors(texts: Sequence[str], dimensions: int = _WORD_DIMENSIONS) -> Floats:
-    """Unit vectors that are close when texts share words, for where no model gives any."""
+    """Return unit vectors that are close when texts share words, for use without a search model."""
     vectors = np.zeros((len(texts), dimensions), np.float32)
     for vector, text in zip(vectors, texts, strict=True):
         for word in re.findall(r"[\u2e80-\ud7ff]|[^\W\u2e80-\ud7ff]+", text.casefold()):
@@ -55,7 +70,7 @@ def word_vectors(texts: Sequence[str], dimensions: int = _WORD_DIMENSIONS) -> Fl
 
 
 def filled_in(vectors: Floats | None, texts: Sequence[str]) -> Floats:
-    """With word vectors for the texts that the search model gave none for, or only zeros."""
+    """Return the vectors, with word vectors in place of those that are missing or all zeros."""
     if vectors is None:
         return word_vectors(texts)
     blank = np.flatnonzero(~vectors.any(axis=1))
@@ -65,12 +80,12 @@ def filled_in(vectors: Floats | None, texts: Sequence[str]) -> Floats:
 
 
 class Neighbours:
-    """The passages of one scope's notes, in the order in which they were said."""
+    """Finds the nearest passages among the notes of one scope, which are in the order said."""
 
     def __init__(self, keys: Sequence[int], notes: Sequence[int], vectors: Floats) -> None:
-        """For each passage: the digest of its text, its note's number, and its unit vector."""
+        """Take, for each passage, the digest of its text, its note's number and its unit vector."""
         self._keys, self._notes, self._vectors = np.array(keys), np.array(notes), vectors
-        # The next note that has the same passage. A text said many times is one neighbour.
+        # Record the next note that repeats each passage, so that only its latest copy is paired.
         self._repeated_in = np.full(len(keys), np.iinfo(np.int64).max)
         latest: dict[int, int] = {}
         for place, key in enumerate(keys):
@@ -79,10 +94,10 @@ class Neighbours:
             latest[key] = place
 
     def pairs(self, new: Sequence[int]) -> Iterator[tuple[int, list[tuple[int, int]]]]:
-        """For each new passage, the (older, newer) places of the pairs that it is to be read in.
+        """Yield the index of each new passage, with the (older, newer) index pairs to be read.
 
-        Those are its nearest earlier passages, and its nearest later ones that are not new, as
-        those have not looked back at it.
+        A passage is paired with its nearest earlier passages. It is also paired with its nearest
+        later ones that are not new, because it was not there when those were read.
         """
         settled = np.ones(len(self._keys), bool)
         settled[list(new)] = False
@@ -98,24 +113,9 @@ class Neighbours:
 
 
 def _nearest(cosines: Floats, allowed: NDArray[np.bool_]) -> list[int]:
-    places = np.flatnonzero(allowed)[::-1]  # of equals, the latest
+    places = np.flatnonzero(allowed)[::-1]  # Of equally close passages, the latest wins.
     order = np.argsort(-cosines[places], kind="stable")
     return [int(place) for place in places[order[:NEAREST]]]
-
-
-if TYPE_CHECKING:
-    from user_memory.consolidation.judge import Entry
-    from user_memory.models.reader import Reader
-
-_BATCH = 96
-_SAVE_SECONDS = 3
-# Below these, a pair is left alone without a second look.
-FAINT_CHANGE = 0.03
-FAINT_SAME = 0.2
-USUAL_CLOSENESS = 0.5  # of an update to its fact; assumed where there are no vectors
-
-Embed = Callable[[list[str]], Floats | None]  # unit vectors; None while their model is missing
-TextPair = tuple[str, str]
 
 
 class Scores(NamedTuple):
@@ -124,9 +124,10 @@ class Scores(NamedTuple):
     ends: float = 0.0
     partly: float = 0.0
     same: float = 0.0
-    newer_says_all: float = 0.0  # these two are asked only where `same` is plausible
+    # The probabilities that one text implies the other are asked only if `same` is plausible.
+    newer_says_all: float = 0.0
     older_says_all: float = 0.0
-    closeness: float = USUAL_CLOSENESS  # the cosine of their vectors
+    closeness: float = USUAL_CLOSENESS  # This is the cosine of the two texts' vectors.
 
     @property
     def plausible(self) -> bool:
@@ -134,11 +135,14 @@ class Scores(NamedTuple):
         return self.ends + self.partly >= FAINT_CHANGE or self.same >= FAINT_SAME
 
 
-_UNREAD = Scores(-1.0)  # not in the reader's language
+_UNREAD = Scores(-1.0)  # This marks a pair in a language that the reader does not know.
 
 
 class ScoreCache:
-    """Holds digests and numbers, never text. The reader is opened only for what is not here."""
+    """Asks the reader about pairs of one user's notes, and saves the scores for later runs.
+
+    It stores digests and numbers, never text. The reader is loaded only when a score is missing.
+    """
 
     def __init__(
         self, cache: Cache, reader_name: str | None, open_reader: Callable[[], "Reader | None"]
@@ -166,20 +170,20 @@ class ScoreCache:
         return reader
 
     def can_read(self, text: str) -> bool:
-        """Whether there is a reader, and the text is in a language that it knows."""
+        """Return whether there is a reader, and the text is in a language that it knows."""
         return self._reader is not None and self._reader.reads(text)
 
     def linked(self, newer: int) -> list[int]:
-        """The keys of the passages that this one may end or restate."""
+        """Return the digests of the passages that the one with this digest may end or restate."""
         return sorted(self._links.get(newer, ()))
 
     def known(self, older: str, newer: str) -> Scores | None:
-        """The scores of a pair that has been read."""
+        """Return the scores of a pair if it has been read already, without asking the reader."""
         scores = self._scores.get((key_of(older), key_of(newer)))
         return None if scores == _UNREAD else scores
 
     def scores(self, older: str, newer: str) -> Scores | None:
-        """Read the pair if need be. None without a reader, or in a language that it lacks."""
+        """Return the scores of a pair, asking the reader if need be, or None if it cannot say."""
         self._read([(older, newer)])
         return self.known(older, newer)
 
@@ -190,7 +194,7 @@ class ScoreCache:
         only: Collection[str] | None,
         progress: Progress | None,
     ) -> None:
-        """Read each note that is new beside its neighbours. `notes` are in the order said."""
+        """Score each new note against its nearest notes. `notes` are in the order said."""
         new = {
             entry
             for entry in notes
@@ -213,12 +217,12 @@ class ScoreCache:
     def _search_scope(
         self, entries: list["Entry"], new: set["Entry"], embed: Embed
     ) -> Iterable[int]:
-        """After each batch, the number of notes that it finished."""
+        """Score the new notes of one scope in batches, and yield how many each batch finished."""
         texts = [text for entry in entries for text in entry.passages]
         owners = [number for number, entry in enumerate(entries) for _ in entry.passages]
         keys = [key for entry in entries for key in entry.passage_keys]
         vectors = embed(texts)
-        lasting = vectors is not None  # else a later run is to search again
+        lasting = vectors is not None  # Without the search model, a later run must search again.
         if vectors is None or (self._reader and not self._reader.english_only):
             vectors = filled_in(vectors, texts)
         self._vectors.update(zip(keys, vectors, strict=True))
@@ -227,29 +231,29 @@ class ScoreCache:
         finished: list[Claim] = []
         for place, pairs in Neighbours(keys, owners, vectors).pairs(places):
             waiting += [(texts[older], texts[newer]) for older, newer in pairs]
-            if owners[place : place + 2] != [owners[place]] * 2:  # the last passage of its note
+            if owners[place : place + 2] != [owners[place]] * 2:  # It is its note's last passage.
                 finished.append(entries[owners[place]].claim)
             if len(waiting) >= _BATCH or place == places[-1]:
                 self._read(waiting)
-                self.count_as_searched(finished if lasting else [])
+                self._count_as_searched(finished if lasting else [])
                 if time.monotonic() - self._saved_at > _SAVE_SECONDS:
                     self.save()
                 yield len(finished)
                 waiting, finished = [], []
 
-    def count_as_searched(self, claims: Iterable[Claim]) -> None:
-        """No later run need look for their neighbours."""
+    def _count_as_searched(self, claims: Iterable[Claim]) -> None:
+        """Record that no later run needs to look for the neighbours of these claims."""
         marks = set(map(_mark, claims)) - self._searched
         self._searched |= marks
         self._changed |= bool(marks)
 
     def inherit(self, merged: Claim, parts: Iterable[Claim]) -> None:
-        """A merge makes a note with one's text and another's time, which is nothing new."""
+        """Count the result of a merge as searched if its parts were, since its text is not new."""
         if all(_mark(part) in self._searched for part in parts):
-            self.count_as_searched([merged])
+            self._count_as_searched([merged])
 
     def save(self) -> None:
-        """Write what has been learned, in place of what any other reader said."""
+        """Write the scores to the store's cache, and delete those of any other reader."""
         if not self._changed:
             return
         arrays: Arrays = {
@@ -286,6 +290,7 @@ class ScoreCache:
 
 
 def _mark(claim: Claim) -> int:
+    """Return the digest under which a claim is recorded as searched."""
     return key_of(f"{claim.scope}\n{claim.said}\n{claim.text}")
 
 
