@@ -27,7 +27,10 @@ class Scorer:
         self._verbose = verbose
 
     def consolidate(self, notes: Sequence[str]) -> tuple[dict[int, tuple[str, int]], list[tuple]]:
-        """Notes said a day apart. Gives each retired one's fate and successor, and the reviews."""
+        """Consolidate notes that were said a day apart.
+
+        Return the action and successor of each retired note, and the pairs in review, as indexes.
+        """
         user = MemoryClient(InMemoryMemoryStore(), settings=self._settings).user("benchmark")
         places = {
             user.add(note, at=(START + timedelta(days=place)).isoformat()).id: place
@@ -42,7 +45,7 @@ class Scorer:
             print(f"    {what}: {' => '.join(texts)}")
 
     def lives(self, paths: list[Path]) -> None:
-        """Lines of: N | id | date | note | `ends ID`, `same ID` or `-`."""
+        """Score stores with lines of: N | id | date | note | `ends ID`, `same ID` or `-`."""
         counts: Counter[str] = Counter()
         for path in paths:
             rows = [row for row in table(path, " | ") if row[0] == "N"]
@@ -80,7 +83,7 @@ class Scorer:
         show("needless reviews, of all notes", counts["needless"], counts["notes"])
 
     def pairs(self, path: Path) -> None:
-        """Lines of: same, update or both, then the older and the newer note."""
+        """Score lines of: same, update or both, then the older and the newer note."""
         counts: Counter[str] = Counter()
         for label, older, newer in table(path, "\t"):
             retired, reviews = self.consolidate([older, newer])
@@ -103,7 +106,7 @@ class Scorer:
         show("both stay, in review", counts["both review"], counts["both"])
 
     def stores(self, stores: list[list[str]]) -> None:
-        """Lists of facts that hold together."""
+        """Score lists of facts that hold together, so that whatever is retired counts as wrong."""
         counts: Counter[str] = Counter()
         for notes in stores:
             retired, reviews = self.consolidate(notes)
@@ -111,6 +114,8 @@ class Scorer:
             counts.update(notes=len(notes), reviews=len(reviews))
             for place, (action, successor) in retired.items():
                 self.note(action, notes[place], notes[successor])
+            for older, newer in reviews:
+                self.note("review", notes[older], notes[newer])
         show("facts superseded", counts["superseded"], counts["notes"])
         show("facts merged", counts["merged"], counts["notes"])
         show("reviews, of all notes", counts["reviews"], counts["notes"])
@@ -154,7 +159,8 @@ def main() -> None:
     parser.add_argument("--model", help="the search model, which the reader follows")
     parser.add_argument("--verbose", action="store_true", help="print each mistake")
     options = parser.parse_args()
-    own = [OWN_DATA / "held-out" / "lives", OWN_DATA / "pairs-fresh.tsv"]
+    held_out = OWN_DATA / "held-out"
+    own = [held_out / "lives", *sorted(held_out.glob("updates*.tsv")), OWN_DATA / "pairs-fresh.tsv"]
     public = [p for name in PUBLIC for p in sorted(options.data.glob(name))] if options.data else []
     scorer = Scorer(options.model, verbose=options.verbose)
     for path in options.paths or own + public:

@@ -10,6 +10,7 @@ import pytest
 from tests.consolidating import daily, day, outcome, steps
 from tests.support import REPOSITORY, files_in, texts
 from user_memory import InMemoryMemoryStore, JSONMemoryStore, MemoryClient, Settings
+from user_memory.consolidation.scores import frame
 from user_memory.models.reader import Reader
 
 RENT, RAISED = "Rent 1150/mo", "landlord raised it, 1240 from March"
@@ -48,6 +49,11 @@ def pairs_read(monkeypatch):
         ("I live in Ghent", "I moved to Revolut", {"left", "review"}),
         ("Bay 4 holds 30 pallets", "Bay 5 holds 50 pallets", {"left"}),
         ("Project follows DRY", "Project follows YAGNI", {"left"}),
+        ("Principles: Project follows DRY", "Principles: Project follows YAGNI", {"left"}),
+        ("Lives in Lyon", "Lives in France", {"left", "review"}),
+        ("I live in London", "My sister lives in Paris", {"left"}),
+        ("I have a dog named Biscuit", "I have a dog named Juno", {"left"}),
+        ("Ida finished her first quilt in May.", "Ida has completed her second quilt.", {"left"}),
         ("Staging upgraded to Postgres 17", "New phone, an iPhone 17", {"left"}),
         ("Allergic to figs", "Has a fig allergy", {"merged"}),
         ("I have a son", "My son and I love that band", {"left", "review"}),
@@ -55,6 +61,44 @@ def pairs_read(monkeypatch):
 )
 def test_natural_pairs(older, newer, expected):
     assert outcome(older, newer) in expected
+
+
+@pytest.mark.parametrize("tags", [(), ("city",)])
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [("I live in London", "I live in Paris"), ("Lives in Leeds", "Lives in Singapore")],
+)
+def test_a_new_home_supersedes_the_old_with_a_tag_or_without(older, newer, tags):
+    assert outcome((older, {"tags": tags}), (newer, {"tags": tags})) == "superseded"
+
+
+def test_plain_updates_apply_with_names_that_training_never_saw():
+    table = (REPOSITORY / "benchmarks/data/held-out/updates-new-names.tsv").read_text("utf-8")
+    pairs = [line.split("\t") for line in table.splitlines()[1:]]
+    updates = [outcome(*notes) for label, *notes in pairs if label == "update"]
+    assert updates.count("superseded") >= 0.9 * len(updates)
+    look_alikes = [outcome(*notes) for label, *notes in pairs if label == "both"]
+    assert look_alikes.count("superseded") <= 0.02 * len(look_alikes)
+
+
+def test_an_update_finds_its_fact_although_other_notes_are_nearer_in_meaning():
+    older, newer = "Drives a Dacia Duster", "Drives a Jaguar"
+    nearer = ["Saw a jaguar at the zoo", "Jaguars are her favourite animal", "Loves big wild cats"]
+    assert steps(daily(older, *nearer, newer)) == [("superseded", older, newer)]
+
+
+@pytest.mark.parametrize(
+    ("note", "expected"),
+    [
+        ("I work at Kestrel Labs", "I work at"),
+        ("Now I'm a bus driver.", "Now I'm."),
+        ("Drives a Polestar 2", "Drives"),
+        ("Likes green tea", ""),
+        ("On the way home from work we always stop for chips in Leeds", ""),
+    ],
+)
+def test_the_frame_of_a_short_note_is_what_surrounds_its_value(note, expected):
+    assert frame(note) == expected
 
 
 def test_a_merge_keeps_the_fuller_wording():

@@ -22,6 +22,7 @@ from user_memory.consolidation.scores import (
     USUAL_CLOSENESS,
     ScoreCache,
     Scores,
+    frame,
     is_read_to_the_end,
     passages,
 )
@@ -39,8 +40,10 @@ _RELATIVE_DAY = re.compile(r"(?i)\b(today|yesterday|tonight|tomorrow|last night)
 
 # The probabilities at which a pair is applied or reviewed. They were chosen with
 # benchmarks/consolidation_quality.py, above all so that few true facts are retired.
-APPLY_CHANGE = 0.96
-REVIEW_CHANGE = 0.25
+APPLY_CHANGE = 0.97
+APPLY_NEW_VALUE = 0.92  # This is enough where two short notes differ only in their value.
+APPLY_LONG = 0.985  # A longer note says several things, so more is lost if it is wrongly retired.
+REVIEW_CHANGE = 0.5
 REVIEW_SENTENCE = 0.85  # Long notes make many pairs, of which some look changed by chance.
 APPLY_SAME = 0.98
 REVIEW_SAME = 0.97
@@ -48,7 +51,7 @@ REVIEW_SAME = 0.97
 SAYS_MUCH, SAYS_ALL, SAYS_EXACTLY = 0.3, 0.9, 0.97
 _FEW_WORDS, _MANY_WORDS = 3, 7  # These count content words only.
 # The log-odds of a change fall by DISCOUNT for each unit of cosine below the usual, up to a limit.
-DISCOUNT = 12.0
+DISCOUNT = 6.0
 _FURTHEST = 0.25
 # Two notes with this few pairs of passages are read against each other in full.
 _SMALL_TABLE = 9
@@ -151,7 +154,7 @@ class Judge:
         scores = self.cache.scores(*(tagged(newer.tag, e.claim.text) for e in (older, newer)))
         if scores is None:
             return ruled
-        read = _as_change(scores)
+        read = _as_change(scores, older.claim.text, newer.claim.text)
         return read and ruled._replace(certainty=min(read.certainty, Certainty.DOUBTFUL))
 
 
@@ -240,16 +243,19 @@ def _on_passages(
     scores = look_up(old, new)
     if scores is None:
         return None
-    return strongest(_as_change(scores), _as_same(scores, old, new))
+    return strongest(_as_change(scores, old, new), _as_same(scores, old, new))
 
 
-def _as_change(scores: Scores) -> Verdict | None:
+def _as_change(scores: Scores, old: str, new: str) -> Verdict | None:
     """Turn the reader's scores into the verdict that the newer text ends the older, if it may."""
     changed = scores.ends + scores.partly
-    if _discounted(scores.ends, scores.closeness) >= APPLY_CHANGE:
-        return Verdict(False, Certainty.SURE, Reason.ENDED)
     if changed < FAINT_CHANGE:
         return None
+    needed = APPLY_LONG if _content_words(old) >= _MANY_WORDS else APPLY_CHANGE
+    if frame(old) and frame(old) == frame(new):
+        needed = APPLY_NEW_VALUE
+    if _discounted(scores.ends, scores.closeness) >= needed:
+        return Verdict(False, Certainty.SURE, Reason.ENDED)
     changed = _discounted(changed, scores.closeness)
     certainty = Certainty.DOUBTFUL if changed >= REVIEW_CHANGE else Certainty.FAINT
     reason = Reason.PARTLY_CHANGED if scores.partly > scores.ends else Reason.MAYBE_CHANGED
@@ -277,7 +283,8 @@ def _as_same(scores: Scores, old: str, new: str) -> Verdict | None:
         in_newer &= old_numbers <= new_numbers
         in_older &= new_numbers <= old_numbers
     fuller = in_newer - in_older
-    if scores.same >= APPLY_SAME and (in_newer or in_older) and _loses_nothing(scores, old, new):
+    needed = APPLY_LONG if min(map(_content_words, (old, new))) > _FEW_WORDS else APPLY_SAME
+    if scores.same >= needed and (in_newer or in_older) and _loses_nothing(scores, old, new):
         reason = Reason.CONTAINED if fuller else Reason.REWORDED
         return Verdict(True, Certainty.SURE, reason, fuller=fuller)
     certainty = Certainty.DOUBTFUL if scores.same >= REVIEW_SAME else Certainty.FAINT
@@ -290,8 +297,13 @@ def _loses_nothing(scores: Scores, old: str, new: str) -> bool:
     if plain(longer).startswith(plain(shorter)):  # "Has a dog", "Has a dog named Rex"
         return True
     in_return = min(scores.newer_says_all, scores.older_says_all)
-    fewest, most = sorted(len(set(terms(text)) - {"user"}) for text in (old, new))
+    fewest, most = sorted(map(_content_words, (old, new)))
     if most >= _MANY_WORDS:  # A long text says several things, and the reader may overlook one.
         return in_return >= SAYS_EXACTLY
     # A text as short as "I have kids" is implied by many facts that do not restate it.
     return in_return >= SAYS_MUCH or fewest > _FEW_WORDS
+
+
+def _content_words(text: str) -> int:
+    """Count the different words of a text that carry meaning."""
+    return len(set(terms(text)) - {"user"})

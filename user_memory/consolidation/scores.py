@@ -33,6 +33,9 @@ _LONGEST_PASSAGE = 240
 MOST_PASSAGES = 24
 _BLOCK = 128  # This many passages are compared with all the others in one matrix product.
 _WORD_DIMENSIONS = 384
+# The value in a note is a name, or a closing phrase such as "a bus driver".
+_VALUE = re.compile(r" (?:an?(?: [\w-]+){1,3}(?=[.!]?$)|(?!I\b)[A-ZÀ-Þ][\w&'’-]*(?: \d[\w-]*)?)")
+_LONGEST_FRAME = 7  # This counts words.
 _BATCH = 96  # This many pairs are given to the reader at once.
 _SAVE_SECONDS = 3
 # A pair whose probabilities are below both of these is taken to hold together.
@@ -59,6 +62,16 @@ def is_read_to_the_end(text: str) -> bool:
     return len(passages(text)) < MOST_PASSAGES and len(text) <= MOST_PASSAGES * _LONGEST_PASSAGE
 
 
+def frame(text: str) -> str:
+    """Return a short note without its value, such as "I work at" for "I work at Kestrel Labs".
+
+    Two values of one attribute can be far apart in meaning, while their frames are close. A note
+    that is longer or names no value has no frame, and gives an empty string.
+    """
+    rest = _VALUE.sub("", text)
+    return rest if rest != text and len(rest.split()) <= _LONGEST_FRAME else ""
+
+
 def word_vectors(texts: Sequence[str], dimensions: int = _WORD_DIMENSIONS) -> Floats:
     """Return unit vectors that are close when texts share words, for use without a search model."""
     vectors = np.zeros((len(texts), dimensions), np.float32)
@@ -82,9 +95,20 @@ def filled_in(vectors: Floats | None, texts: Sequence[str]) -> Floats:
 class Neighbours:
     """Finds the nearest passages among the notes of one scope, which are in the order said."""
 
-    def __init__(self, keys: Sequence[int], notes: Sequence[int], vectors: Floats) -> None:
-        """Take, for each passage, the digest of its text, its note's number and its unit vector."""
+    def __init__(
+        self,
+        keys: Sequence[int],
+        notes: Sequence[int],
+        vectors: Floats,
+        frames: Floats | None = None,
+    ) -> None:
+        """Take, for each passage, the digest of its text, its note's number and its unit vector.
+
+        `frames` has the unit vector of each passage's frame, or zeros if it has none.
+        """
         self._keys, self._notes, self._vectors = np.array(keys), np.array(notes), vectors
+        self._frames = np.zeros((len(keys), 1), np.float32) if frames is None else frames
+        self._has_frame = np.count_nonzero(self._frames, axis=1) > 0
         # Record the next note that repeats each passage, so that only its latest copy is paired.
         self._repeated_in = np.full(len(keys), np.iinfo(np.int64).max)
         latest: dict[int, int] = {}
@@ -103,19 +127,30 @@ class Neighbours:
         settled[list(new)] = False
         for start in range(0, len(new), _BLOCK):
             block = list(new[start : start + _BLOCK])
-            for place, cosines in zip(block, self._vectors[block] @ self._vectors.T, strict=True):
-                note = self._notes[place]
-                close = (cosines >= LEAST_COSINE) & (self._keys != self._keys[place])
-                earlier = close & (self._notes < note) & (self._repeated_in >= note)
-                later = close & (self._notes > note) & settled
-                pairs = [(other, place) for other in _nearest(cosines, earlier)]
-                yield place, pairs + [(place, other) for other in _nearest(cosines, later)]
+            by_meaning = self._vectors[block] @ self._vectors.T
+            by_frame = self._frames[block] @ self._frames.T
+            for place, *cosines in zip(block, by_meaning, by_frame, strict=True):
+                note, differs = self._notes[place], self._keys != self._keys[place]
+                earlier = differs & (self._notes < note) & (self._repeated_in >= note)
+                later = differs & (self._notes > note) & settled
+                pairs = [(other, place) for other in self._partners(place, earlier, *cosines)]
+                pairs += [(place, other) for other in self._partners(place, later, *cosines)]
+                yield place, pairs
+
+    def _partners(
+        self, place: int, allowed: NDArray[np.bool_], by_meaning: Floats, by_frame: Floats
+    ) -> list[int]:
+        """Return the passages nearest in meaning, and the nearest when frames count as well."""
+        partners = _nearest(by_meaning, allowed & (by_meaning >= LEAST_COSINE), NEAREST)
+        if self._has_frame[place]:
+            partners += _nearest(by_meaning + by_frame, allowed & self._has_frame, 1)
+        return list(dict.fromkeys(partners))
 
 
-def _nearest(cosines: Floats, allowed: NDArray[np.bool_]) -> list[int]:
+def _nearest(cosines: Floats, allowed: NDArray[np.bool_], count: int) -> list[int]:
     places = np.flatnonzero(allowed)[::-1]  # Of equally close passages, the latest wins.
     order = np.argsort(-cosines[places], kind="stable")
-    return [int(place) for place in places[order[:NEAREST]]]
+    return [int(place) for place in places[order[:count]]]
 
 
 class Scores(NamedTuple):
@@ -229,7 +264,8 @@ class ScoreCache:
         places = [place for place, owner in enumerate(owners) if entries[owner] in new]
         waiting: list[TextPair] = []
         finished: list[Claim] = []
-        for place, pairs in Neighbours(keys, owners, vectors).pairs(places):
+        neighbours = Neighbours(keys, owners, vectors, _frame_vectors(texts, embed))
+        for place, pairs in neighbours.pairs(places):
             waiting += [(texts[older], texts[newer]) for older, newer in pairs]
             if owners[place : place + 2] != [owners[place]] * 2:  # It is its note's last passage.
                 finished.append(entries[owners[place]].claim)
@@ -277,7 +313,9 @@ class ScoreCache:
         answers = dict(zip(readable, _ask(reader, readable), strict=True))
         for (older, newer), pair in missing.items():
             scores = answers.get(pair, _UNREAD)
-            if scores is not _UNREAD and older in self._vectors and newer in self._vectors:
+            # The cosine of two notes with frames mostly compares their values, so it is not used.
+            comparable = scores is not _UNREAD and not all(map(frame, pair))
+            if comparable and older in self._vectors and newer in self._vectors:
                 cosine = self._vectors[older] @ self._vectors[newer]
                 scores = scores._replace(closeness=float(cosine))
             self._keep(older, newer, scores)
@@ -287,6 +325,17 @@ class ScoreCache:
         self._scores[older, newer] = scores
         if scores.plausible:
             self._links[newer].add(older)
+
+
+def _frame_vectors(texts: Sequence[str], embed: Embed) -> Floats | None:
+    """Return the unit vector of each text's frame, or zeros for a text that has none."""
+    frames = {place: found for place, text in enumerate(texts) if (found := frame(text))}
+    embedded = embed(list(frames.values())) if frames else None
+    if embedded is None:
+        return None
+    vectors = np.zeros((len(texts), embedded.shape[1]), np.float32)
+    vectors[list(frames)] = embedded
+    return vectors
 
 
 def _mark(claim: Claim) -> int:

@@ -22,7 +22,7 @@ Judge = Callable[[list[Json]], dict[str, Judgement]]
 _JUDGED = "the model says: "
 _MARK = "consolidated"
 # Raise it when new rules or adapters can find more in notes that were settled.
-_EDITION = 2
+_EDITION = 3
 _MOST_CITATIONS = 10
 
 
