@@ -36,7 +36,7 @@ class Scorer:
             user.add(note, at=(START + timedelta(days=place)).isoformat()).id: place
             for place, note in enumerate(notes)
         }
-        report = user.manager.consolidate_memories()
+        report = user.consolidate().to_dict()
         retired = {places[c["id"]]: (c["action"], places[c["kept_id"]]) for c in report["changes"]}
         return retired, [(places[r["older_id"]], places[r["newer_id"]]) for r in report["review"]]
 

@@ -26,7 +26,7 @@ from user_memory import (
     UserMemoryError,
     load_settings,
 )
-from user_memory.history.messages import new_message
+from user_memory.history import new_message
 
 OWN_DATA = Path(__file__).with_name("data")
 NO_SUMMARY = MemoryProcessorConfig(enable_summary=False)
@@ -40,7 +40,7 @@ class Extractor:
     def operations(self, messages: list) -> list:
         """What a new user's history of these messages gives."""
         user = MemoryClient(InMemoryMemoryStore(), settings=self.settings).user("reader")
-        user.history.append(messages)
+        user.engine.store.append_messages(user.user_id, messages)
         report = user.learn(set_aside=True, config=NO_SUMMARY)
         self.tokens += report.usage.get("total_tokens", 0)
         self.failures += len(report.set_aside)
@@ -91,7 +91,7 @@ def measure_speed(settings, path: Path, count: int) -> None:
     messages = [new_message("user", text, f"s{number // 30}") for number, text in enumerate(said)]
     with tempfile.TemporaryDirectory() as folder:
         user = MemoryClient(folder, settings=settings).user("reader")
-        user.history.append(messages)
+        user.engine.store.append_messages(user.user_id, messages)
         started, cpu = time.monotonic(), time.process_time()
         report = user.learn()
         seconds, cpu = time.monotonic() - started, time.process_time() - cpu

@@ -32,7 +32,7 @@ from timing import Cost
 import user_memory
 from user_memory import JSONMemoryStore, MemoryClient, UserMemory, cli
 from user_memory.core.errors import MissingExtraError
-from user_memory.history.messages import new_message
+from user_memory.history import new_message
 
 MOST_GROWTH = 15
 # Below these, a cost is mostly noise: a small size counts as costing at least so much.
@@ -50,7 +50,7 @@ def record(memory: UserMemory, texts: list[str]) -> None:
         for number, text in enumerate(texts)
         for role, said in (("user", text), ("assistant", "Noted. Is there anything else?"))
     )
-    memory.history.append(list(turns))
+    memory.engine.store.append_messages(memory.user_id, list(turns))
 
 
 def seed(folder: Path, notes: list[str], said: list[str]) -> None:

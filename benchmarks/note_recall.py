@@ -98,7 +98,7 @@ def store_notes(user: UserMemory, notes: list[Note], ended: str) -> None:
             ids[note.id] = user.add(note.text, at=note.said, metadata=metadata).id
         if ended == "superseded" and note.id in ends:
             older, said = ids[ends[note.id]], parse_time(note.said)
-            with user.manager.edit("consolidate", "as labelled") as edit:
+            with user.engine.edit("consolidate", "as labelled") as edit:
                 edit.retire(older, Ending.SUPERSEDED, "as labelled", said, ids[note.id])
 
 

@@ -206,14 +206,16 @@ def check_user(client, journal, user):
     """The faults in what is stored, once all has been learned."""
     memory = memory_of(client, user)
     memory.learn()
-    manager, store = memory.manager, client.store
-    ledger, messages = manager.snapshot(), list(store.messages(memory.user_id))
+    engine, store = memory.engine, client.store
+    ledger, messages = engine.read(), list(store.messages(memory.user_id))
     states = memory.list_state(all_scopes=True)
     yield from journal.check_seen(user, repr([ledger, messages, states]))
     if ledger.unreadable or [m.seq for m in messages] != list(range(1, len(messages) + 1)):
         yield Event("fault", user, "does not parse", "unreadable records or misnumbered messages")
 
-    versions = [(version.id, manager.text(version), version) for version in ledger.all_versions()]
+    versions = [
+        (version.id, engine.mode.text(version), version) for version in ledger.all_versions()
+    ]
     placed = [(text, version) for _, text, version in versions] + [(m.content, m) for m in messages]
     for text, record in placed + [(state.name, state) for state in states]:
         for found in WORD.finditer(text):

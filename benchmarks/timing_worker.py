@@ -12,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 
+from user_memory import MemoryClient
+
 USER = "default_user"
 MODEL = "Xenova/all-MiniLM-L6-v2"
 HITS = 10
@@ -19,7 +21,6 @@ HITS = 10
 
 class UserMemory:
     def __init__(self, store: str) -> None:
-        from user_memory import MemoryClient
 
         self.memory = MemoryClient(store).user(USER)
 
@@ -36,8 +37,8 @@ class UserMemory:
         at_once, singly = texts[:-UNDO_DEPTH], texts[-UNDO_DEPTH:]
         ids = [note.id for note in self.memory.add_many(at_once)] if at_once else []
         ids += map(self.add, singly)
-        manager = self.memory.manager
-        manager.finder.build(manager.snapshot(), None)
+        engine = self.memory.engine
+        engine.finder.build(engine.read(), None)
         return ids
 
 

@@ -13,6 +13,8 @@ from user_memory.core.settings import SETTINGS
 # The model stays where it is, though each test gets a home of its own.
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
+# Hundreds of tests start the command, which would otherwise compile the package each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 _HOSTS_HOMES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 _BINARIES = find_binaries()

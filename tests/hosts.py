@@ -39,7 +39,7 @@ def eventually(condition):
 
 def wait_for_learning():
     """Until every transcript that the hooks know of is read, and learned from."""
-    from user_memory.adapters.hooks.sessions import state_folder, unread_sessions
+    from user_memory.capture.sessions import state_folder, unread_sessions
 
     eventually(lambda: not any(unread_sessions()) and not any(state_folder().rglob("*.unlearned")))
 

@@ -87,3 +87,10 @@ def on_a_terminal(command, typed=""):
                 shown += chunk
     os.close(ours)
     return shown.decode()
+
+
+def engine_of(manager):
+    """For tests that look at a manager's whole ledger, or set up one that no verb would make."""
+    from user_memory import MemoryClient
+
+    return MemoryClient(manager.store).user(manager.user_id, mode=manager.mode).engine

@@ -72,7 +72,7 @@ def test_a_memory_goes_through_every_verb(store):
     assert (note.tags, note.said_at[:10]) == (["pet"], "2025-01-06")
 
     (hit,) = ada.search("beagle")
-    assert (hit.id, hit.kind, hit.record.tags) == (note.id, "memory", ["pet"])
+    assert (hit.id, hit.kind, hit.tags) == (note.id, "memory", ["pet"])
     assert 0 < hit.score <= 1
 
     assert ada.update(note.id, "Has two beagles").version == 2

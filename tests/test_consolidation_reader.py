@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.consolidating import daily, day, outcome, steps
-from tests.support import REPOSITORY, files_in, texts
+from tests.support import REPOSITORY, engine_of, files_in, texts
 from user_memory import InMemoryMemoryStore, JSONMemoryStore, MemoryClient, Settings
 from user_memory.consolidation.scores import frame
 from user_memory.models.reader import Reader
@@ -204,16 +204,16 @@ def test_a_run_is_exact_repeatable_and_reversible_in_any_order_of_adding(seed, o
         for number, text in enumerate([*pool, *chance.sample(pool, 5)])
     ]
     manager, shuffled = daily(*notes), daily(*chance.sample(notes, len(notes)))
-    before = dict(manager.snapshot().memories)
+    before = dict(engine_of(manager).read().memories)
     applied = [step for step in steps(manager, **options) if step[0] != "review"]
     assert applied
-    assert {memory.id for memory in manager.snapshot().all_versions()} == before.keys()
+    assert {memory.id for memory in engine_of(manager).read().all_versions()} == before.keys()
     shuffled.consolidate_memories(**options)
     assert texts(shuffled) == texts(manager)
     unrelated = manager.add_memory("🙂", at=day(0))  # or the next run would not even look
     assert manager.consolidate_memories(**options)["changes"] == []
     assert [manager.undo().action for _ in range(2)] == ["add", "consolidate"]
-    assert unrelated not in before and manager.snapshot().memories == before
+    assert unrelated not in before and engine_of(manager).read().memories == before
 
 
 def test_a_dry_run_changes_no_stored_text(cli):

@@ -123,5 +123,5 @@ def test_it_loads_neither_a_model_nor_numpy(cli, monkeypatch):
     MemoryClient(cli.store).user().add_many([*LASTING["terse"], *LASTING["Chinese"]])
     done = cli("show", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "Constraints:" in done.stdout
-    assert "user_memory.managers.worth" in done.stderr
+    assert "user_memory.recall.priority" in done.stderr
     assert "numpy" not in done.stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import files_holding, files_in, texts
+from tests.support import engine_of, files_holding, files_in, texts
 from tests.test_files import SAMPLES
 from user_memory import (
     BackgroundMemoryProcessor,
@@ -89,7 +89,7 @@ def test_erasing_the_archive_leaves_current_memories_out_of_undos_reach(manager)
     manager.update_memory(manager.add_memory("old"), "new")
     manager.delete_memory(manager.add_memory("gone"))
     erase(manager, archived=True)
-    assert (texts(manager), manager.snapshot().archive) == (["new"], [])
+    assert (texts(manager), engine_of(manager).read().archive) == (["new"], [])
     assert [change["action"] for change in manager.list_changes()] == ["add"]
 
 
@@ -98,7 +98,7 @@ def test_it_reaches_what_doctor_kept_and_the_originals_history(tmp_path, words_o
     path = tmp_path / "notes_memory.json"
     path.write_text(path.read_text()[:-5])
     manager_store = ConversationHistory("notes", store_path=tmp_path).store
-    manager_store.repair("notes")
+    MemoryClient(manager_store).user("notes").repair()
     report = erase(create_memory_manager("notes", store=manager_store), containing="bristol")
     assert len(report["copies"]) == 1
     assert not any(path.name.startswith("notes") for path in files_holding(tmp_path, "bristol"))

@@ -7,7 +7,15 @@ import pytest
 
 from tests.support import files_holding
 from tests.test_client import contents
-from user_memory import ConfigError, Fact, MemoryBase, MemoryClient, NotFoundError, erase
+from user_memory import (
+    ConfigError,
+    Fact,
+    MemoryBase,
+    MemoryClient,
+    NotFoundError,
+    create_memory_manager,
+    erase,
+)
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -26,7 +34,9 @@ def test_a_messages_whole_id_is_never_the_start_of_a_memorys(client, cli):
     web.record("A secret", id=note.id[0])
     assert cli.json("erase", "--id", note.id[0], "--yes")["messages"] == 1
     assert contents(web.list()) == ["Deploys on Fridays"]
-    assert erase(web.manager, memory_id=note.id[:8])["memories"] == [note.id]
+    assert erase(create_memory_manager(web.user_id, store=web.engine.store), memory_id=note.id[:8])[
+        "memories"
+    ] == [note.id]
 
 
 def test_an_id_that_several_agents_use_erases_one_agents_message(client):

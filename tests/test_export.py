@@ -7,13 +7,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.support import texts
+from tests.support import engine_of, texts
 from tests.test_import_samples import APRIL, MODES, added, bring, exported, messages, said, user
 from user_memory import ConversationHistory, JSONMemoryStore, MemoryClient, erase
 from user_memory.core.ledger import PROCESSED
 from user_memory.core.records import Review, Summary
-from user_memory.history.messages import new_message
-from user_memory.transfer.exporting import EXPORTS
+from user_memory.export import EXPORTS
+from user_memory.history import new_message
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -55,7 +55,7 @@ def lived_in(mode, store=None):
         ],
     )
     erase(manager, containing="quillfern")
-    with manager.edit("process", "") as edit:
+    with engine_of(manager).edit("process", "") as edit:
         edit.ledger.progress[PROCESSED] = 3
         edit.ledger.summaries.append(Summary("sum", "s1", "They greeted", 3, APRIL))
         edit.ledger.reviews.append(Review("pair", home, pin, pin, "unsure"))
@@ -64,7 +64,7 @@ def lived_in(mode, store=None):
 
 
 def all_about(manager):
-    ledger = manager.snapshot()
+    ledger = engine_of(manager).read()
     return {
         "mode": manager.mode,
         "memories": ledger.memories,
@@ -128,7 +128,7 @@ def test_what_was_processed_stays_so_after_an_interrupted_import():
 def test_another_history_does_not_count_as_processed():
     ConversationHistory("ana", store=(copy := user()).store).add_message("user", "Mine")
     bring(copy, exported(lived_in("notes")))
-    assert PROCESSED not in copy.snapshot().progress
+    assert PROCESSED not in engine_of(copy).read().progress
 
 
 @pytest.mark.parametrize("format", ["json", "csv"])

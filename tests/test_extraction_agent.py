@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from tests.model_server import as_provider, calls, echoes, fails, says, shown
-from tests.support import files_holding, texts
+from tests.support import engine_of, files_holding, texts
 from user_memory import (
     BackgroundMemoryProcessor,
     ChatModel,
@@ -182,7 +182,7 @@ def test_arguments_of_any_shape_are_applied_or_refused(server, mode):
             process(mode)
         results = [answer["ok"] for answer in answers(server.requests[-2])]
         assert (len(results), set(results)) == (40, {True, False})
-    assert not create_memory_manager("ada").snapshot().unreadable
+    assert not engine_of(create_memory_manager("ada")).read().unreadable
 
 
 @pytest.mark.parametrize(
@@ -480,4 +480,4 @@ def test_a_users_own_model_learns_summarises_and_chats(words_only, opening):
     assert ["".join(talk.stream(text)) for text in ("I row", "I ski")] == ["They talked."] * 2
     ada.learn(config=MemoryProcessorConfig(summary_rounds=1))
     assert sorted(memory.content for memory in ada.list()) == ["I row", "I ski"]
-    assert [summary.content for summary in ada.manager.snapshot().summaries] == ["They talked."]
+    assert [summary.content for summary in ada.engine.read().summaries] == ["They talked."]

@@ -12,7 +12,7 @@ from user_memory import (
     MemoryProcessorConfig,
     ProviderError,
 )
-from user_memory.history.messages import new_message
+from user_memory.history import new_message
 
 pytestmark = pytest.mark.usefixtures("words_only")
 server = pytest.fixture(as_provider)
@@ -26,7 +26,9 @@ def contents(memory, **filters):
 @pytest.mark.parametrize("mode", MemoryMode)
 def test_a_fact_said_in_every_turn_is_one_small_memory(tmp_path, mode):
     ada = MemoryClient(tmp_path).user("ada", mode=mode)
-    ada.history.append([new_message("user", "Always use metric units", "s") for _ in range(1000)])
+    ada.engine.store.append_messages(
+        ada.user_id, [new_message("user", "Always use metric units", "s") for _ in range(1000)]
+    )
     assert ada.learn().summary["added"] == 1
     assert contents(ada) == ["Always use metric units"]
     assert (tmp_path / "ada_memory.json").stat().st_size < 12_000
@@ -76,7 +78,9 @@ def test_the_same_words_are_extracted_in_each_project():
 def test_a_long_backlog_reports_progress_and_commits_in_parts(monkeypatch):
     monkeypatch.setattr("user_memory.learning.backlog._PLAIN_TURNS", 100)
     ada = MemoryClient(InMemoryMemoryStore()).user("ada")
-    ada.history.append([new_message("user", f"What is {n} squared?", "s") for n in range(250)])
+    ada.engine.store.append_messages(
+        ada.user_id, [new_message("user", f"What is {n} squared?", "s") for n in range(250)]
+    )
     stop, seen = threading.Event(), []
     assert ada.learn(stop=stop, progress=lambda *_: stop.set()).analyzed_turns == 100
     assert ada.learn(progress=lambda *step: seen.append(step)).analyzed_turns == 150

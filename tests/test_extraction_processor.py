@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.model_server import Gate, as_provider, echoes, fails, says, shown
-from tests.support import texts
+from tests.support import engine_of, texts
 from user_memory import (
     BackgroundMemoryProcessor,
     ConversationHistory,
@@ -231,7 +231,8 @@ def long_session(rounds):
 
 def summaries():
     return [
-        summary.content for summary in create_memory_manager("default_user").snapshot().summaries
+        summary.content
+        for summary in engine_of(create_memory_manager("default_user")).read().summaries
     ]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import files_holding, files_in, texts
+from tests.support import engine_of, files_holding, files_in, texts
 from user_memory import (
     ConversationHistory,
     DamagedStoreError,
@@ -140,7 +140,7 @@ def test_any_one_fault_costs_at_most_the_records_that_it_touches(tmp_path, mode)
         try:
             reopened(tmp_path)
         except DamagedStoreError:
-            JSONMemoryStore(tmp_path).repair("ann")
+            MemoryClient(JSONMemoryStore(tmp_path)).user("ann").repair()
         assert len(facts & set(texts(reopened(tmp_path)))) >= 4, path.read_text()
 
 
@@ -264,7 +264,7 @@ def test_a_store_of_each_released_format_opens_whole(tmp_path, version, user):
     path = tmp_path / "store" / f"{user}_memory.json"
     before = json.loads(path.read_bytes())
     manager = reopened(tmp_path / "store", user)
-    assert manager.snapshot().unreadable == []
+    assert engine_of(manager).read().unreadable == []
     assert any("Bristol" in text for text in texts(manager))
     assert manager.search_memories("Bristol")
     if version != "original":
@@ -296,7 +296,7 @@ def test_a_key_that_stands_twice_is_damage_and_both_blocks_are_recovered(tmp_pat
     (tmp_path / "ann_memory.json").write_text(f'{{"memory_cards": {{{cards}}}}}')
     with pytest.raises(DamagedStoreError, match="twice"):
         reopened(tmp_path)
-    JSONMemoryStore(tmp_path).repair("ann")
+    MemoryClient(JSONMemoryStore(tmp_path)).user("ann").repair()
     assert texts(reopened(tmp_path)) == ["one", "two"]
 
 
@@ -325,7 +325,7 @@ def test_wrong_bookkeeping_is_damage_that_can_be_repaired(cli, file, ours):
     edit(file, lambda document: document["bookkeeping"].update(ours))
     with pytest.raises(DamagedStoreError):
         reopened(cli.store, "default_user")
-    JSONMemoryStore(cli.store).repair("default_user")
+    MemoryClient(JSONMemoryStore(cli.store)).user("default_user").repair()
     assert len(texts(reopened(cli.store, "default_user"))) == 3
 
 
@@ -358,7 +358,7 @@ def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path):
         chance.choice([manager.undo, lambda n=note: manager.update_memory(n, "new"), list])()
         text = (tmp_path / "ann_memory.json").read_text()
         assert text == json.dumps(json.loads(text), indent=2) + "\n"
-        assert reopened(tmp_path).snapshot() == manager.snapshot()
+        assert engine_of(reopened(tmp_path)).read() == engine_of(manager).read()
 
 
 def test_a_loss_in_repair_is_reported_under_quiet_too(cli, file):
@@ -374,7 +374,7 @@ def test_equal_notes_consolidate_to_one_and_cost_only_their_own_entries(tmp_path
         memory.add_many(["Always use metric units"] * (500 // runs))
         memory.consolidate()
     assert len(memory.list()) == 1
-    assert len(memory.manager.snapshot().archive) <= 500 + runs
+    assert len(memory.engine.read().archive) <= 500 + runs
     assert (tmp_path / "ann_memory.json").stat().st_size < 500 * 1000
     memory.undo()
     assert len(memory.list()) == 500 // runs + (runs > 1)

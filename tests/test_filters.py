@@ -31,7 +31,7 @@ def ada():
 
 
 def readers(ada):
-    base = MemoryBase(ada.manager.store)
+    base = MemoryBase(ada.engine.store)
     return [
         lambda where: ada.list(where=where),
         lambda where: ada.messages(where=where),
@@ -95,7 +95,7 @@ def test_deep_nesting_is_refused(ada):
 
 
 def test_a_test_of_ones_own_applies_to_messages_and_fills_the_limit(ada, words_only):
-    history = ConversationHistory("ada", store=ada.manager.store)
+    history = ConversationHistory("ada", store=ada.engine.store)
     filters = Filters(where=lambda message: message.content.endswith("a"))
     assert contents(history.messages(filters)) == ["note a"]
     hits = history.find("note", limit=1, threshold=0, filters=filters)

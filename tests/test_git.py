@@ -16,7 +16,7 @@ from user_memory import (
     JSONMemoryStore,
     MemoryClient,
 )
-from user_memory.adapters.git import install_git, uninstall_git
+from user_memory.sync.git import install_git, uninstall_git
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -169,7 +169,11 @@ def test_without_the_driver_repair_mends_the_conflict_marks(clones, style):
     assert "CONFLICT" in home.pull(work, code=1)
     with pytest.raises(DamagedStoreError, match="git's marks of a conflict"):
         home.memory.list()
-    assert not [note for note in home.store.repair("ann") if "Not recovered" in note]
+    assert not [
+        note
+        for note in MemoryClient(home.store).user("ann").repair().repairs
+        if "Not recovered" in note
+    ]
     assert allergies(home) == ["figs", "oats", "soy"]
     assert texts(home.memory.archived()) == ["Keeps bees", "Rows"]
     assert {change.id for change in home.memory.log()} == log

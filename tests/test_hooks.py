@@ -128,7 +128,7 @@ def test_the_start_fits_the_hosts_limit(memory, site, text):
 def test_the_end_does_not_wait_for_learning(memory, site):
     conversation = Conversation(site)
     conversation.say("I am allergic to figs.")
-    with memory.manager.store.claim(memory.user_id, "process", wait=True):
+    with memory.engine.store.claim(memory.user_id, "process", wait=True):
         conversation.send("SessionEnd")
         eventually(lambda: said(memory))
         assert memory.list() == []

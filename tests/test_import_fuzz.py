@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import engine_of
 from tests.test_export import lived_in
 from tests.test_import_samples import FACTS, MODES, SAMPLES, as_bytes, bring, exported, user
 from user_memory import JSONMemoryStore
 from user_memory.core.errors import TransferError, UserMemoryError
-from user_memory.transfer import json_stream
-from user_memory.transfer.exporting import EXPORTS
+from user_memory.export import EXPORTS
+from user_memory.imports import json_stream
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -54,7 +55,7 @@ def survives(data, mode, folder):
     with suppress(UserMemoryError):
         bring(user(mode, JSONMemoryStore(folder)), data)
     manager = user(store=JSONMemoryStore(folder))
-    assert not manager.snapshot().unreadable
+    assert not engine_of(manager).read().unreadable
     for format in EXPORTS:
         exported(manager, format).encode()
     manager.get_context_string(as_of="2030-01-01")

@@ -27,7 +27,7 @@ from user_memory import InMemoryMemoryStore, MemoryClient, import_file
 from user_memory.core.errors import LimitError, TransferError
 from user_memory.core.scope import Scope
 from user_memory.core.times import day
-from user_memory.history.messages import new_message
+from user_memory.history import new_message
 
 pytestmark = pytest.mark.usefixtures("words_only")
 

@@ -25,7 +25,7 @@ from tests.test_import_samples import (
 )
 from user_memory import Config, JSONMemoryStore, import_file
 from user_memory.core.errors import LimitError, StorageError, TransferError
-from user_memory.transfer.reading import FORMATS
+from user_memory.imports.reading import FORMATS
 
 pytestmark = pytest.mark.usefixtures("words_only")
 

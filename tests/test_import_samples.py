@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.support import REPOSITORY, files_holding, files_in, texts
+from tests.support import REPOSITORY, engine_of, files_holding, files_in, texts
 from user_memory import InMemoryMemoryStore, create_memory_manager, erase, export_user, import_file
 
 MODES = ["notes", "enhanced_notes", "json_cards", "advanced_json_cards"]
@@ -181,10 +181,10 @@ def test_each_format_goes_into_each_mode_once_and_with_its_times(name, mode):
     first = bring(manager, write(FACTS[:2]), keep_mode=True)
     assert (first["format"], added(first), first["problems"]) == (format, 2, [])
 
-    before = manager.snapshot()
+    before = engine_of(manager).read()
     again = bring(manager, write(FACTS[:2]), keep_mode=True, format=format)
     assert (added(again), again["skipped"]["already imported, or erased"]) == (0, 2)
-    assert manager.snapshot() == before
+    assert engine_of(manager).read() == before
 
     assert added(bring(manager, write(FACTS), keep_mode=True)) == 1
     assert all(fact in text for fact, text in zip(FACTS, everything(manager), strict=True))

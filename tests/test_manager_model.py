@@ -14,6 +14,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from tests.support import engine_of
 from user_memory import JSONMemoryStore, MemoryMode, create_memory_manager, erase
 
 TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=12).filter(str.strip)
@@ -83,7 +84,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_file_agrees_and_nothing_is_lost(self):
-        ledger = JSONMemoryStore(self.folder).read("ann") or self.manager.snapshot()
+        ledger = JSONMemoryStore(self.folder).read("ann") or engine_of(self.manager).read()
         assert {m.id: self.manager.text(m) for m in ledger.memories.values()} == self.current
         assert {(m.id, self.manager.text(m)) for m in ledger.all_versions()} == self.ever
 

@@ -12,8 +12,8 @@ from mcp import Client, StdioServerParameters
 from tests.support import REPOSITORY, Cli, files_holding
 from user_memory import MemoryClient
 from user_memory.adapters.mcp_server import build_server
+from user_memory.core.ledger import review_id
 from user_memory.core.records import Review
-from user_memory.core.reviews import review_id
 
 
 def served(cli, scenario, *options, cwd="/"):
@@ -255,7 +255,7 @@ def test_about_finds_a_person_by_their_role(tools, words_only):
 
 def test_reviews_are_listed_and_decided(tools, words_only):
     older, newer = tools.memory.add_many(["Rent is 1150", "The landlord raised it to 1240"])
-    with tools.memory.manager.edit("consolidate", "") as edit:
+    with tools.memory.engine.edit("consolidate", "") as edit:
         pair_id = review_id(*edit.ledger.memories.values())
         edit.set_reviews([Review(pair_id, older.id, newer.id, newer.id, "unsure")])
     (pair,) = tools("list_reviews")["reviews"]

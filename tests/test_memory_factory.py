@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.model_server import KEY, ModelServer
-from tests.support import files_holding
+from tests.support import engine_of, files_holding
 from user_memory import (
     AgentExperience,
     AgentMemoryConfig,
@@ -305,7 +305,7 @@ def test_the_loop_runs_on_while_another_writer_has_the_lock(tmp_path, words_only
     memory = MemoryBase(JSONMemoryStore(tmp_path))
 
     async def scenario():
-        with create_memory_manager("ann", store_path=tmp_path).edit("held", ""):
+        with engine_of(create_memory_manager("ann", store_path=tmp_path)).edit("held", ""):
             adds = [memory.add(Fact(content=f"Fact {n}", user_id="ann")) for n in range(3)]
             await asyncio.sleep(0)
         await adds[0]

@@ -14,8 +14,8 @@ from user_memory import (
     Settings,
     TransferError,
 )
+from user_memory.core.ledger import review_id
 from user_memory.core.records import Ending, Review
-from user_memory.core.reviews import review_id
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -136,7 +136,7 @@ def test_two_memories_that_each_replaced_the_other_do_not_both_go(laptops):
     first, second = (laptops.home.add(text).id for text in ("Rows", "Knits"))
     laptops.split()
     for copy, loser, keeper in ((laptops.home, first, second), (laptops.work, second, first)):
-        with copy.manager.edit("consolidate", "") as edit:
+        with copy.engine.edit("consolidate", "") as edit:
             edit.retire(loser, Ending.SUPERSEDED, "outdated", successor=keeper)
     assert laptops.sync() == ["Knits"]
 
@@ -144,7 +144,7 @@ def test_two_memories_that_each_replaced_the_other_do_not_both_go(laptops):
 @pytest.mark.parametrize("verdicts", [(True, None), (False, None), (True, False), (False, True)])
 def test_the_later_decision_on_a_review_stands(laptops, verdicts):
     older, newer = (laptops.home.add(text).id for text in ("Rows", "Knits"))
-    with laptops.home.manager.edit("consolidate", "") as edit:
+    with laptops.home.engine.edit("consolidate", "") as edit:
         pair = review_id(*edit.ledger.memories.values())
         edit.set_reviews([Review(pair, older, newer, newer, "unsure")])
     laptops.split()
@@ -191,7 +191,7 @@ def test_an_erased_key_can_be_used_again_and_an_erased_archive_stays_empty(lapto
     cards.erase(archived=True)
     cards.add("thornfield", key="a.b.code", at="2024-01-01")
     assert laptops.sync() == ["Ghent", "thornfield"]
-    assert laptops.home.manager.snapshot().archive == laptops.work.manager.snapshot().archive == []
+    assert laptops.home.engine.read().archive == laptops.work.engine.read().archive == []
 
 
 @pytest.mark.parametrize("mode", ["notes", "json_cards", "advanced_json_cards"])
@@ -247,7 +247,7 @@ def test_repair_clears_the_indexes_of_an_erasure_that_a_sync_tool_brought(laptop
     cli.store = laptops.home_folder
     laptops.home.add("Keeps bees")
     laptops.home.record("marrowick")
-    laptops.home.history.build_indexes()
+    laptops.home.repair()
     laptops.split()
     laptops.work.erase(containing="marrowick")
     for path in laptops.work_folder.glob("ann_*"):
@@ -260,7 +260,7 @@ def test_repair_clears_the_indexes_of_an_erasure_that_a_sync_tool_brought(laptop
 def test_an_interrupted_merge_is_finished_by_running_it_again(laptops, monkeypatch, step):
     laptops.home.record("I am allergic to marrowick.")
     laptops.home.learn()
-    laptops.home.history.build_indexes()
+    laptops.home.repair()
     laptops.split()
     laptops.work.erase(containing="marrowick")
     laptops.work.record("I am allergic to figs.")
@@ -372,7 +372,7 @@ def test_the_command_takes_every_user_or_none(cli, tmp_path):
         ("ann", 1),
         ("bob", 1),
     ]
-    assert opened(cli.store, "bob").manager.mode == "json_cards"
+    assert opened(cli.store, "bob").engine.mode_name == "json_cards"
     assert cli("merge", other / "bob_memory.json").stdout == "bob: nothing new.\n"
 
 

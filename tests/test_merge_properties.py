@@ -141,8 +141,8 @@ def test_any_order_and_any_repeat_give_the_same(tmp_path, mode, seed):
 
     memory.learn()
     drawn = Counter(m.content for m in memory.list() if m.sources)
-    assert set(drawn.values()) <= {1} or memory.manager.snapshot().kept_apart
-    cited = {s for version in memory.manager.snapshot().all_versions() for s in version.sources}
+    assert set(drawn.values()) <= {1} or memory.engine.read().kept_apart
+    cited = {s for version in memory.engine.read().all_versions() for s in version.sources}
     assert {message.id for message in memory.messages()} <= cited | life.erased_sources
 
 

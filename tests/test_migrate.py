@@ -13,7 +13,7 @@ from user_memory import (
     migrate_user,
 )
 from user_memory.core.errors import StorageError, TransferError
-from user_memory.history.messages import new_message
+from user_memory.history import new_message
 
 pytestmark = pytest.mark.usefixtures("words_only")
 

@@ -15,11 +15,12 @@ import pytest
 
 from tests.model_server import Gate, ModelServer, echoes, shown
 from tests.postgres_server import PASSWORD
-from tests.support import Cli, files_holding, files_in, texts, vector_search
+from tests.support import Cli, engine_of, files_holding, files_in, texts
 from user_memory import (
     BackgroundMemoryProcessor,
     ConversationHistory,
     JSONMemoryStore,
+    MemoryClient,
     PostgresMemoryStore,
     create_memory_manager,
     erase,
@@ -277,8 +278,8 @@ def test_erase_reaches_pgvector_when_a_program_uses_another_backend(pgvector, co
     manager.find("plants")
     assert count_vectors(store) == 2
     assert not any(name.startswith("vectors.") for name in store.cache("ann").names())
-    meaning = vector_search(store, "ann", vectors=FaissBackend(tmp_path / "faiss"))
-    erase(create_memory_manager("ann", store=store, meaning=meaning), containing="quillfern")
+    with_faiss = MemoryClient(store, vectors=FaissBackend(tmp_path / "faiss"))
+    with_faiss.user("ann").erase(containing="quillfern")
     assert count_vectors(store) == 1
 
 
@@ -336,7 +337,7 @@ def test_it_recovers_from_a_dropped_connection_and_from_a_restart(postgres, url,
 
 def test_a_write_that_loses_its_connection_fails_whole(url, connect):
     manager = create_memory_manager("ann", store=connect(url))
-    with pytest.raises(StorageError, match="try again"), manager.edit("add", "") as edit:
+    with pytest.raises(StorageError, match="try again"), engine_of(manager).edit("add", "") as edit:
         edit.add(manager.draft("Cut off"))
         drop_connections(url)
     manager.add_memory("Sent again")

@@ -11,7 +11,7 @@ import pytest
 from tests.support import REPOSITORY
 from tests.test_export import all_about
 from tests.test_postgres import FORKING, connect, run_at_once, sql  # noqa: F401
-from user_memory import JSONMemoryStore, MemoryClient, StorageError
+from user_memory import JSONMemoryStore, MemoryClient, StorageError, create_memory_manager
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -118,7 +118,7 @@ def test_a_role_that_may_only_select_can_read(postgres, connect):
 
 def test_an_earlier_releases_database_opens_whole_and_is_upgraded(postgres, connect):
     def everything(store):
-        managers = [MemoryClient(store).user(user).manager for user in store.users()]
+        managers = [create_memory_manager(user, store=store) for user in store.users()]
         return [(all_about(m), m.list_changes(), store.states(m.user_id)) for m in managers]
 
     url = postgres.new_database()

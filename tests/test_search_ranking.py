@@ -134,7 +134,7 @@ def test_a_question_about_the_world_finds_nothing_in_a_project(question):
 def test_a_question_finds_a_memory_through_the_one_that_it_superseded():
     user = user_with(PROJECT)
     older, newer = user.add("I smoke about a pack a day."), user.add("Gave them up for good.")
-    with user.manager.edit("consolidate", "test") as edit:
+    with user.engine.edit("consolidate", "test") as edit:
         edit.retire(older.id, Ending.SUPERSEDED, "test", successor=newer.id)
     assert found(user, "Am I a smoker?") == [newer.content]
     assert found(user, "smoke") == []

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.support import texts
+from tests.support import engine_of, texts
 from user_memory import InMemoryMemoryStore, create_memory_manager
 
 pytestmark = pytest.mark.usefixtures("words_only")
@@ -138,21 +138,21 @@ def test_consolidation_is_exact_repeatable_and_reversible(seed, mode):
     ]
     facts = [(chance.choice(pool), f"2024-03-{day:02}") for day in chance.sample(range(1, 29), 14)]
     manager, shuffled = with_facts(facts, mode), with_facts(chance.sample(facts, 14), mode)
-    before = manager.snapshot()
+    before = engine_of(manager).read()
 
     rehearsed = manager.consolidate_memories(dry_run=True)
-    assert manager.snapshot() is before
+    assert engine_of(manager).read() is before
     assert manager.consolidate_memories() == rehearsed
-    after = manager.snapshot()
+    after = engine_of(manager).read()
     assert {memory.id for memory in after.all_versions()} == before.memories.keys()
     assert manager.consolidate_memories()["changes"] == []
-    assert manager.snapshot() is after
+    assert engine_of(manager).read() is after
     shuffled.consolidate_memories()
     assert texts(shuffled) == texts(manager)
     if rehearsed["changes"]:
         manager.undo()
-        assert list(manager.snapshot().memories.items()) == list(before.memories.items())
-        assert manager.snapshot().archive == []
+        assert list(engine_of(manager).read().memories.items()) == list(before.memories.items())
+        assert engine_of(manager).read().archive == []
 
 
 def test_a_restored_fact_still_ends_when_its_successor_was_said():

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 
 from user_memory.core.errors import ConfigError
 from user_memory.core.paths import PathLike, expanded, make_private_folder
-from user_memory.core.presets import preset_named
-from user_memory.core.settings import FOLDERS, SETTINGS, Found, Settings, Source
+from user_memory.core.settings import FOLDERS, SETTINGS, Found, Settings, Source, preset_named
 
 
 def user_config_file() -> Path:

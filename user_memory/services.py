@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from user_memory.core.errors import ProviderError
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
@@ -42,6 +42,10 @@ class Services:
         from user_memory.search.embeddings import configured_embedder
 
         return self._embedder or configured_embedder(self.settings)
+
+    def with_own_vectors(self) -> "Services":
+        """Return the same services, except that vectors stay in whatever store they are for."""
+        return Services(self.settings, embedder=self._embedder, model=self._model)
 
     def vector_search(self, store: MemoryStore, user_id: str) -> "VectorSearch":
         """A user's vectors: one object for their memories and their messages."""

@@ -7,10 +7,11 @@ from typing import Annotated
 from pydantic import Field
 
 from user_memory import __version__
-from user_memory.client.remembering import refuse_secrets, remember
-from user_memory.client.user_memory import UserMemory, Within
-from user_memory.core.errors import MissingExtraError, UserMemoryError
+from user_memory.client import UserMemory, Within
+from user_memory.core.errors import InvalidInputError, MissingExtraError, UserMemoryError
 from user_memory.core.records import Json
+from user_memory.language.secrets import has_secret
+from user_memory.memories import remember
 
 try:
     from mcp.server import MCPServer
@@ -42,6 +43,14 @@ def _for_the_model() -> Iterator[None]:
         yield
     except UserMemoryError as error:
         raise ToolError(str(error)) from None  # the only kind whose text the model is shown
+
+
+def _refuse_secrets(*texts: str) -> None:
+    if any(map(has_secret, texts)):
+        raise InvalidInputError(
+            "This seems to hold a secret, such as a password or a key, and was not stored. "
+            "Say where the secret is kept, without its value."
+        )
 
 
 def build_server(memory_for: MemoryFor) -> MCPServer:
@@ -78,15 +87,13 @@ def _add_writing_tools(server: MCPServer, memory_for: MemoryFor) -> None:
         you to remember. If the fact ends one of the answer's `may_outdate`, call again with the
         same content and `replaces`. Passwords and keys are refused."""
         with _for_the_model():
-            return remember(
-                memory_for(project, agent),
-                content,
-                key=key,
-                tags=tags,
-                session=_SESSION,
-                expires=expires,
-                replaces=[replaces] if isinstance(replaces, str) else replaces or [],
-            )
+            memory = memory_for(project, agent)
+            memory.engine.read()  # It tells the engine the user's present mode.
+            mode = memory.engine.mode
+            draft = mode.draft(mode.content_from(content, key), _SESSION, tags, expires=expires)
+            _refuse_secrets(content, mode.titled_text(draft), *draft.tags)
+            ended = [replaces] if isinstance(replaces, str) else replaces or []
+            return remember(memory.engine, memory.scope, memory.scope.place(draft), ended)
 
     @server.tool(annotations=_WRITES)
     def update_memory(
@@ -95,7 +102,7 @@ def _add_writing_tools(server: MCPServer, memory_for: MemoryFor) -> None:
         """Replace a memory's text. Use it when the user corrects a fact. The old version is
         archived."""
         with _for_the_model():
-            refuse_secrets(content, *tags or ())
+            _refuse_secrets(content, *tags or ())
             memory = memory_for(project, None)
             return memory.update(memory_id, content, tags=tags, session=_SESSION).to_dict()
 
@@ -157,19 +164,25 @@ def _add_reviewing_tools(server: MCPServer, memory_for: MemoryFor) -> None:
     def list_reviews(
         limit: Annotated[int, Field(ge=1, le=100)] = 20, project: Project = None
     ) -> Json:
-        """List pairs of memories where the newer may repeat or end the older. Use it when a memory
-        is marked as possibly outdated, or the user asks to tidy up."""
+        """List pairs of memories where the newer may repeat or end the older, and suggestions:
+        possible facts that are not stored yet. Use it when a memory is marked as
+        possibly outdated, or the user asks to tidy up."""
         with _for_the_model():
-            pairs = memory_for(project, None).reviews()
-            return {"reviews": [pair.to_dict() for pair in pairs[:limit]], "total": len(pairs)}
+            memory = memory_for(project, None)
+            pairs, suggestions = memory.reviews(), memory.suggestions()
+            return {
+                "reviews": [pair.to_dict() for pair in pairs[:limit]],
+                "total": len(pairs),
+                "suggestions": [suggestion.to_dict() for suggestion in suggestions[:limit]],
+            }
 
     @server.tool(annotations=_WRITES)
     def decide_review(
         review_id: Annotated[str, Field(description="An id that list_reviews gave.")],
-        accept: Annotated[bool, Field(description="True applies its proposal; false keeps both.")],
+        accept: Annotated[bool, Field(description="True applies the proposal or the suggestion.")],
         project: Project = None,
     ) -> Json:
-        """Settle a pair. Use it when the two texts or the user make the answer plain."""
+        """Settle a pair or a suggestion. Use it when the text or the user leaves no doubt."""
         with _for_the_model():
             decided = memory_for(project, None).decide({review_id: accept})
             return decided[0].to_dict() if decided else {"id": review_id, "accepted": None}

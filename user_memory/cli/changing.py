@@ -12,7 +12,7 @@ from user_memory.cli.output import counted
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.records import CLI_SESSION
 from user_memory.core.times import DAY_SECONDS, instant
-from user_memory.managers.mode import Details
+from user_memory.modes import Details
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,11 @@ import typer
 
 from user_memory.cli.invocation import AllUsers, DryRun, Invocation, ModelName
 from user_memory.cli.output import counted
-from user_memory.client.results import ConsolidationReport
-from user_memory.client.user_memory import UserMemory
+from user_memory.client import UserMemory
+from user_memory.consolidation.applying import is_consolidated
+from user_memory.consolidation.planning import Method
 from user_memory.core.errors import InvalidInputError
+from user_memory.reports import ConsolidationReport
 
 
 def consolidate_command(
@@ -38,7 +40,8 @@ def consolidate_command(
         run.out.notice(f"Sending the doubtful pairs to {judge}.")
 
     def has_work(memory: UserMemory) -> bool:
-        settled = memory.manager.is_consolidated(not no_conflict, first_tag_wins)
+        method = Method(memory.engine.services.reader_name, not no_conflict, first_tag_wins)
+        settled = is_consolidated(memory.engine.read(), method)
         return not settled or bool(judge and memory.reviews())
 
     def consolidate(memory: UserMemory) -> None:

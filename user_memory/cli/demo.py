@@ -6,7 +6,7 @@ from pathlib import Path
 
 from user_memory.cli.consolidating import report_lines
 from user_memory.cli.invocation import Invocation
-from user_memory.client.memory_client import MemoryClient
+from user_memory.client import MemoryClient
 
 # For each session its date and what was said, with the key that a card would get.
 _SESSIONS = {
@@ -47,7 +47,7 @@ def demo_command(run: Invocation) -> None:
         for number, (session, (date, facts)) in enumerate(_SESSIONS.items(), 1):
             lines += [f"Session {number}, {date}", *(f"  add: {text}" for text in facts)]
             for text, key in facts.items():
-                is_card = memory.manager.layout != "notes"
+                is_card = memory.engine.mode.layout != "notes"
                 memory.add(text, key=key if is_card else None, session=session, at=date)
         with run.out.progress("Reading") as progress:
             report = memory.consolidate(progress=progress)

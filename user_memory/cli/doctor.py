@@ -8,15 +8,14 @@ import typer
 from user_memory.cli.installing import check_hosts, fetch_models
 from user_memory.cli.invocation import Invocation
 from user_memory.cli.output import counted, print_error
-from user_memory.client.repairing import find_conflict_copies
 from user_memory.core.errors import ConfigError, UserMemoryError
-from user_memory.core.learned import key_of
-from user_memory.core.ledger import SET_ASIDE
+from user_memory.core.ledger import SET_ASIDE, message_key
 from user_memory.core.records import Json
 from user_memory.core.settings import SETTINGS
-from user_memory.history.learned import known_keys
+from user_memory.learning.position import known_keys
 from user_memory.search.embeddings import model_state
-from user_memory.storage.repair import LOSS
+from user_memory.sync.recovery import LOSS
+from user_memory.sync.repair import find_conflict_copies
 
 logger = logging.getLogger(__name__)
 
@@ -129,7 +128,7 @@ def _examine(run: Invocation, user: str, problems: list[str]) -> str:
     ledger = run.store.read(user)
     progress = ledger.progress if ledger else {}
     learned = known_keys(run.store, ledger) if ledger else set()
-    keys = [key_of(message.origin) for message in run.store.messages(user) if message.visible]
+    keys = [message_key(message.origin) for message in run.store.messages(user) if message.visible]
     pending = sum(key not in learned for key in keys)
     state = f"{counted(len(keys), 'message')} ({pending:,} not processed)"
     if spans := progress.get(SET_ASIDE):

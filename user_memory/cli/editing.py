@@ -11,11 +11,11 @@ from typing import Any
 
 from user_memory.cli.changing import Id
 from user_memory.cli.invocation import Invocation
-from user_memory.client.results import StoredMemory
-from user_memory.client.user_memory import UserMemory
+from user_memory.client import UserMemory
 from user_memory.core.errors import ConfigError, InvalidInputError, UserMemoryError
-from user_memory.core.ids import unknown_id
+from user_memory.core.limits import unknown_id
 from user_memory.core.text import escape_controls
+from user_memory.results import StoredMemory
 
 
 def edit_command(run: Invocation, memory_id: Id) -> None:

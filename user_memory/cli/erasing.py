@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from user_memory.adapters.hooks.capture import before_erasing
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.cli.output import counted
-from user_memory.client.erasure_selecting import Selector
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.records import Json
 
@@ -56,9 +54,6 @@ def erase_command(
         for match in rehearsal["matches"]:
             run.out.notice(_preview_line(match, containing))
         typer.confirm(f"Destroy {extent} for good?", abort=True, err=True)
-    if not dry_run:
-        selector = Selector(whole_id, session, containing, archived, everything)
-        before_erasing(run.client, memory, selector)
     report = carry_out(dry_run)
     lines = [f"{'Would erase' if dry_run else 'Erased'} {_extent(report)}."]
     lines += [_preview_line(match, containing) for match in report["matches"]]

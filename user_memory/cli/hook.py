@@ -11,11 +11,11 @@ import typer
 
 from user_memory.adapters.hooks import handling, problems
 from user_memory.adapters.hooks.events import Moment, read_event
-from user_memory.adapters.hooks.sessions import Sessions, unread_sessions
+from user_memory.capture.sessions import Sessions, unread_sessions
 from user_memory.cli import host_environment
 from user_memory.cli.invocation import Invocation
 from user_memory.core.errors import LimitError
-from user_memory.core.projects import project_scope
+from user_memory.core.scope import project_scope
 
 DEADLINE_SECONDS = 10
 _MOST_INPUT_BYTES = 32 * 2**20
@@ -78,9 +78,17 @@ def _handle(run: Invocation, folder: Path, default_name: str | None, installed: 
 
 
 def _catch_up(run: Invocation) -> None:
-    from user_memory.adapters.hooks.capture import catch_up
+    """Import every unread transcript, and learn. What fails is still to do the next time."""
+    from user_memory.capture.transcripts import import_unread
 
-    catch_up(run.client.user(run.user, mode=run.mode), Sessions(run.store.location, run.user))
+    memory = run.client.user(run.user, mode=run.mode)
+    sessions = Sessions(run.store.location, run.user)
+    import_unread(memory.engine, sessions)
+    if sessions.unlearned.exists():
+        memory.learn()
+        sessions.unlearned.unlink(missing_ok=True)
+        # The vectors are made now, so that no prompt has to wait for them.
+        memory.engine.finder.build(memory.engine.read(), None)
 
 
 def _catch_up_detached(run: Invocation) -> None:
@@ -119,8 +127,8 @@ def capture_command(
 
     Example: user-memory capture off
     """
-    from user_memory.adapters.hooks.capture import pass_over
-    from user_memory.adapters.hooks.switch import is_off, projects_off, set_capture
+    from user_memory.capture.sessions import is_off, projects_off, set_capture
+    from user_memory.capture.transcripts import pass_over
 
     scope = project_scope("." if run.project is None else run.project)
     if switch == "on" and is_off(scope, projects_off()):

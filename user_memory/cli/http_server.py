@@ -29,7 +29,7 @@ def serve_command(
     Example: user-memory serve --port 8765
     """
     from user_memory.adapters.http.app import build_app, listen, serve
-    from user_memory.client.asynchronous import AsyncMemoryClient
+    from user_memory.asynchronous import AsyncMemoryClient
 
     model = run.choose_model(None, None)
     settings = run.settings.replace(memory_mode=run.mode) if run.mode else run.settings

@@ -16,8 +16,8 @@ from user_memory.cli import host_environment
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.config import user_config_file
 from user_memory.core.errors import InvalidInputError, MissingExtraError, ProviderError
-from user_memory.core.presets import preset_named
 from user_memory.core.records import Json
+from user_memory.core.settings import preset_named
 from user_memory.storage.files import disk_errors
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def install_command(run: Invocation, name: HostName, dry_run: DryRun = False) ->
     Example: user-memory install claude-code
     """
     if name == _GIT:
-        from user_memory.adapters.git import install_git
+        from user_memory.sync.git import install_git
 
         _report_git(run, install_git(run.store, dry_run), dry_run)
         return
@@ -72,7 +72,7 @@ def uninstall_command(run: Invocation, name: HostName, dry_run: DryRun = False) 
     Example: user-memory uninstall claude-code
     """
     if name == _GIT:
-        from user_memory.adapters.git import uninstall_git
+        from user_memory.sync.git import uninstall_git
 
         _report_git(run, uninstall_git(run.store, dry_run), dry_run)
         return
@@ -134,7 +134,7 @@ def _apply(changes: installation.Changes, dry_run: bool) -> dict[str, str]:
 
 
 def _what_is_recorded(run: Invocation, host: Host) -> list[str]:
-    settings, mode = run.settings, run.memory().manager.mode
+    settings, mode = run.settings, run.memory().engine.mode_name
     lines = [f"Memories are kept as {mode}, for {run.user}, in {run.store.location}."]
     if host.events:
         lines.append(
@@ -171,9 +171,9 @@ def _prepare(run: Invocation) -> None:
     try:
         fetch_models(run)
         if isinstance(run.client.services.embedder, LocalEmbedder):
-            manager = run.memory().manager
+            engine = run.memory().engine
             with run.out.progress("Embedding") as progress:
-                manager.finder.build(manager.snapshot(), progress)
+                engine.finder.build(engine.read(), progress)
     except ProviderError as error:
         logger.warning("%s Then run `user-memory doctor --repair`.", error)
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from user_memory.cli.output import Output, print_error
-from user_memory.client.memory_client import MemoryClient
-from user_memory.client.user_memory import UserMemory
+from user_memory.client import MemoryClient, UserMemory
 from user_memory.config import load_settings
 from user_memory.core.errors import ConfigError, InvalidInputError, StorageError, UserMemoryError
 from user_memory.core.limits import MAX_MESSAGE_CHARS, checked_user_id

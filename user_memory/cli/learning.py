@@ -30,7 +30,7 @@ from user_memory.core.records import CLI_SESSION, Json
 from user_memory.core.text import escape_controls
 
 if TYPE_CHECKING:
-    from user_memory.client.conversation import Conversation
+    from user_memory.conversation import Conversation
     from user_memory.models.chat_model import ChatModel
 
 _FAREWELLS = ("/quit", "/exit", "quit", "exit")
@@ -92,8 +92,11 @@ def _change_line(change: Json) -> str:
 def _report(run: Invocation, result: Json, dry_run: bool = False) -> None:
     lines = [f"{op['action']}: {op['content']}" for op in result["operations"]]
     lines += map(_change_line, result["changes"])
+    lines += [f"suggest: {suggestion['content']}" for suggestion in result["suggested"]]
     total = ", ".join(f"{count} {action}" for action, count in result["summary"].items())
     total = f"{result['user_id']}: {counted(result['analyzed_turns'], 'turn')} read, {total}"
+    if result["suggested"]:
+        total += f", {len(result['suggested']):,} suggested (see `review`)"
     if result["unread"]:
         total += f", {counted(result['unread'], 'message')} not understood"
     if result["usage"]:
@@ -140,8 +143,10 @@ def process_command(
         float, typer.Option("--interval", min=0.01, help="Seconds between looks, with --watch.")
     ] = 1.0,
     again: Annotated[
-        bool, typer.Option("--again", help="Read the whole history once more.")
+        bool,
+        typer.Option("--again", help="Read the whole history anew, and archive what was junk."),
     ] = False,
+    dry_run: DryRun = False,
     set_aside: Annotated[
         bool, typer.Option("--set-aside", help="Pass over a batch that fails.")
     ] = False,
@@ -157,8 +162,8 @@ def process_command(
     """
     from user_memory.learning.backlog import next_pause
 
-    if again and watch:
-        raise InvalidInputError("--again does not go with --watch. Run it once first.")
+    if watch and (again or dry_run):
+        raise InvalidInputError("--watch goes with neither --again nor --dry-run. Run those alone.")
     _announce(run, run.choose_model(provider, model))
     stop = threading.Event()
 
@@ -170,6 +175,7 @@ def process_command(
                 run.memory(user)
                 .learn(
                     again=again,
+                    dry_run=dry_run,
                     wait=wait and not watch,
                     set_aside=set_aside,
                     retry_set_aside=retry_set_aside,
@@ -180,7 +186,7 @@ def process_command(
             )
         news = result["analyzed_turns"] or result["operations"]
         if news or (not watch and (result["set_aside"] or not all_users)):
-            _report(run, result)
+            _report(run, result, dry_run)
         return watch or not result["busy"]
 
     if not watch:

@@ -13,10 +13,10 @@ import typer
 
 from user_memory.cli import host_environment
 from user_memory.cli.invocation import Invocation
-from user_memory.client.user_memory import UserMemory
+from user_memory.client import UserMemory
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.paths import expanded
-from user_memory.core.projects import is_written_as_folder
+from user_memory.core.scope import is_written_as_folder
 from user_memory.storage.json_store import JSONMemoryStore
 
 # What a server's results depend on, besides the store.

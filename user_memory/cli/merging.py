@@ -7,7 +7,7 @@ import typer
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.cli.output import counted
 from user_memory.core.records import Json
-from user_memory.transfer.merging_source import checked_place, users_at
+from user_memory.sync.other_copy import checked_place, users_at
 
 
 def merge_command(

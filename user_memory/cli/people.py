@@ -8,10 +8,10 @@ from typing import Annotated, NamedTuple
 import typer
 
 from user_memory.cli.invocation import Invocation
-from user_memory.client.people import Person, Relation
 from user_memory.core.text import one_line
 from user_memory.core.times import day
-from user_memory.managers.context import DOUBT
+from user_memory.recall.context import DOUBT
+from user_memory.reports import Person, Relation
 
 _USER = "user"  # as relations name the user
 _DEEPEST = 6

@@ -9,12 +9,12 @@ import typer
 
 from user_memory.cli.invocation import Invocation, json_object, lines_of, one_of
 from user_memory.cli.output import counted
-from user_memory.client.results import Result
-from user_memory.client.selection import Selection, last
 from user_memory.core.errors import InvalidInputError
+from user_memory.core.filters import Selection, last
 from user_memory.core.records import Json
 from user_memory.core.text import one_line
 from user_memory.core.times import day
+from user_memory.results import Result
 
 
 class Part(StrEnum):
@@ -55,7 +55,7 @@ def _row(record: Json) -> tuple[str, ...]:
         details.append(f"until {day(record['expires_at'])}")
     if record.get("outdated_by"):
         details.append(f"possibly outdated by {record['outdated_by'][:8]}")
-    if "reason" in record:
+    if record.get("reason"):
         why = "" if record["reason"] == record["status"] else f": {record['reason']}"
         details.append(f"{record['status']} {day(record['ended_at'])}{why}")
     # `restore` needs the archive id for an earlier version of a memory.
@@ -146,6 +146,9 @@ def show_command(
 def list_command(
     run: Invocation,
     archived: Annotated[bool, typer.Option("--archived", help="List the archive.")] = False,
+    suggested: Annotated[
+        bool, typer.Option("--suggested", help="List what learning was not sure of.")
+    ] = False,
     tag: Tag = None,
     session: Session = None,
     since: Since = None,
@@ -161,12 +164,16 @@ def list_command(
     """
     if archived and (as_of or within is Part.HISTORY):
         raise InvalidInputError("--archived goes with neither --as-of nor --in history.")
+    if suggested and (archived or as_of or within is not Part.MEMORIES):
+        raise InvalidInputError("--suggested goes with none of --archived, --as-of and --in.")
     memory = run.existing_memory(memories_only=within is Part.MEMORIES)
     selection = _selection(
         tag, where, Selection(session=session, since=since, until=until, as_of=as_of)
     )
     records: list[Result] = []
-    if archived:
+    if suggested:
+        records += memory.suggestions(**selection)[:limit]
+    elif archived:
         records += memory.archived(limit=limit, **selection)
     elif within is not Part.HISTORY:
         records += memory.list(limit=limit, **selection)

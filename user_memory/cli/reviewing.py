@@ -1,18 +1,22 @@
-"""The command that decides doubtful pairs."""
+"""The command that decides doubtful pairs and suggestions."""
 
 import sys
+from collections.abc import Mapping
 from typing import Annotated
 
 import typer
 
 from user_memory.cli.invocation import Invocation
-from user_memory.client.results import ReviewPair
-from user_memory.client.user_memory import UserMemory
-from user_memory.core.ids import require_id
+from user_memory.client import UserMemory
+from user_memory.core.limits import require_id
+from user_memory.core.records import Json
 from user_memory.core.text import one_line
 from user_memory.core.times import day
+from user_memory.reports import ReviewPair, Suggestion
 
-_CHOICES = "[y]es, [n]o, [e]dit the older, [s]kip, [b]ack, [q]uit"
+_CHOICES = "[y]es, [n]o, [e]dit {edit}, [s]kip, [b]ack, [q]uit"
+
+Waiting = ReviewPair | Suggestion
 
 
 def review_command(
@@ -21,49 +25,68 @@ def review_command(
         list[str] | None, typer.Option("--accept", metavar="ID", help="Apply the proposal.")
     ] = None,
     reject: Annotated[
-        list[str] | None, typer.Option("--reject", metavar="ID", help="Keep both, for good.")
+        list[str] | None, typer.Option("--reject", metavar="ID", help="Turn it down, for good.")
     ] = None,
 ) -> None:
-    """Decide the pairs that consolidation was unsure of. On a terminal it asks.
+    """Decide the doubtful pairs, and the suggestions of learning. On a terminal it asks.
 
     Example: user-memory review --accept 9c1e
     """
     memory = run.existing_memory()
-    pairs = memory.reviews()
+    waiting = _waiting(memory)
     if accept or reject:
-        ids = [pair.id for pair in pairs]
+        ids = [each.id for each in waiting]
         given = dict.fromkeys(accept or (), True) | dict.fromkeys(reject or (), False)
-        verdicts = {require_id(start, ids, "pair under review"): given[start] for start in given}
-        _decide(run, memory, verdicts)
+        what = "pair or suggestion under review"
+        _decide(run, memory, {require_id(start, ids, what): given[start] for start in given})
     elif sys.stdin.isatty() and sys.stdout.isatty() and not run.out.as_json:
-        _ask(run, memory, pairs)
+        _ask(run, memory, waiting)
     else:
-        rows = [(pair.id, *_sides(pair), pair.proposal, pair.reason) for pair in pairs]
         headings = ("Id", "Older", "Newer", "Proposal", "Reason")
-        run.out.table([pair.to_dict() for pair in pairs], headings, rows)
+        run.out.table([_as_json(each) for each in waiting], headings, map(_row, waiting))
+
+
+def _waiting(memory: UserMemory) -> list[Waiting]:
+    return [*memory.reviews(), *memory.suggestions()]
+
+
+def _as_json(waiting: Waiting) -> Json:
+    """A suggestion gets a `proposal` too, by which a script can tell it from a pair."""
+    return {"proposal": "add"} | waiting.to_dict()
+
+
+def _row(waiting: Waiting) -> tuple[str, ...]:
+    if isinstance(waiting, Suggestion):
+        return waiting.id, "", f"{waiting.content} ({day(waiting.said_at)})", "add", "suggested"
+    return waiting.id, *_sides(waiting), waiting.proposal, waiting.reason
 
 
 def _sides(pair: ReviewPair) -> tuple[str, str]:
     return f"{pair.older} ({day(pair.older_said_at)})", f"{pair.newer} ({day(pair.newer_said_at)})"
 
 
-def _decide(run: Invocation, memory: UserMemory, verdicts: dict[str, bool]) -> None:
-    for pair in memory.decide(verdicts):
-        applied = "Merged" if pair.proposal == "merge" else "Superseded"
-        done = applied if pair.accepted else "Kept both"
-        run.out.report(pair.to_dict(), f"{done}: {pair.older} / {pair.newer}")
+def _decide(run: Invocation, memory: UserMemory, verdicts: Mapping[str, bool | str]) -> None:
+    for decided in memory.decide(verdicts):
+        if isinstance(decided, Suggestion):
+            line = f"{'Remembered' if decided.accepted else 'Dropped'}: {decided.content}"
+        else:
+            applied = "Merged" if decided.proposal == "merge" else "Superseded"
+            done = applied if decided.accepted else "Kept both"
+            line = f"{done}: {decided.older} / {decided.newer}"
+        run.out.report(_as_json(decided), line)
 
 
-def _ask(run: Invocation, memory: UserMemory, pairs: list[ReviewPair]) -> None:
-    """Each answer is stored at once, and going back undoes it."""
-    answered: list[tuple[int, str | None]] = []  # a pair's place, and the change that was made
+def _ask(run: Invocation, memory: UserMemory, waiting: list[Waiting]) -> None:
+    """Ask about each in turn. An answer is stored at once, and going back undoes it."""
+    answered: list[tuple[int, str | None]] = []  # a question's place, and the change that it made
     place = 0
-    while place < len(pairs):
-        pair = pairs[place]
-        if pair.id not in {waiting.id for waiting in memory.reviews()}:
-            place += 1  # an earlier answer has taken one of its memories
+    while place < len(waiting):
+        item = waiting[place]
+        if item.id not in {each.id for each in _waiting(memory)}:
+            place += 1  # An earlier answer has retired one of its memories.
             continue
-        answer = _question(pair, f"{place + 1} of {len(pairs)}")
+        print(typer.style(f"{place + 1} of {len(waiting)}", bold=True))
+        answer = str(typer.prompt(_question(item), default="s")).lower()[:1]
         if answer == "q":
             return
         if answer == "b":
@@ -71,8 +94,8 @@ def _ask(run: Invocation, memory: UserMemory, pairs: list[ReviewPair]) -> None:
         elif answer in ("y", "n", "e", "s"):
             before = _last_change(memory)
             if answer in ("y", "n"):
-                _decide(run, memory, {pair.id: answer == "y"})
-            elif answer == "e" and not _rewrite(memory, pair):
+                _decide(run, memory, {item.id: answer == "y"})
+            elif answer == "e" and not _rewrite(run, memory, item):
                 continue
             after = _last_change(memory)
             answered.append((place, after if after != before else None))
@@ -81,23 +104,28 @@ def _ask(run: Invocation, memory: UserMemory, pairs: list[ReviewPair]) -> None:
     run.out.notice("Nothing more to review.")
 
 
-def _question(pair: ReviewPair, position: str) -> str:
-    print(typer.style(position, bold=True))
-    for label, side in zip(("older", "newer"), _sides(pair), strict=True):
+def _question(item: Waiting) -> str:
+    """Print what is to be decided, and return the prompt for the answer."""
+    if isinstance(item, Suggestion):
+        print(one_line(f"said: {item.content} ({day(item.said_at)})"))
+        return f"Remember this? {_CHOICES.format(edit='it')}"
+    for label, side in zip(("older", "newer"), _sides(item), strict=True):
         print(one_line(f"{label}: {side}"))
-    question = "Merge them?" if pair.proposal == "merge" else "Retire the older?"
-    prompt = f"{pair.reason[:1].upper()}{pair.reason[1:]}. {question} {_CHOICES}"
-    return str(typer.prompt(prompt, default="s")).lower()[:1]
+    question = "Merge them?" if item.proposal == "merge" else "Retire the older?"
+    reason = f"{item.reason[:1].upper()}{item.reason[1:]}"
+    return f"{reason}. {question} {_CHOICES.format(edit='the older')}"
 
 
-def _rewrite(memory: UserMemory, pair: ReviewPair) -> bool:
-    """What still holds keeps its date, so that it cannot pass for the newer word."""
-    text = typer.prompt(
-        "What still holds of the older (nothing, to cancel)", "", show_default=False
-    )
-    if text.strip():
-        memory.update(pair.older_id, text.strip(), at=pair.older_said_at)
-    return bool(text.strip())
+def _rewrite(run: Invocation, memory: UserMemory, item: Waiting) -> bool:
+    """Ask for new words, and tell whether there were any."""
+    wanted = "What to remember" if isinstance(item, Suggestion) else "What still holds of the older"
+    text = typer.prompt(f"{wanted} (nothing, to cancel)", "", show_default=False).strip()
+    if text and isinstance(item, Suggestion):
+        _decide(run, memory, {item.id: text})
+    elif text and isinstance(item, ReviewPair):
+        # It keeps its date, so that it cannot pass for the newer of the two.
+        memory.update(item.older_id, text, at=item.older_said_at)
+    return bool(text)
 
 
 def _last_change(memory: UserMemory) -> str | None:

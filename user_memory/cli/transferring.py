@@ -7,17 +7,18 @@ from typing import Annotated
 
 import typer
 
+from user_memory import history
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.cli.output import counted, print_error
 from user_memory.core.errors import InvalidInputError, NotFoundError, TransferError
 from user_memory.core.records import Json
+from user_memory.export import EXPORTS
+from user_memory.imports.folders import File
+from user_memory.imports.reading import FORMATS
 from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.json_store import JSONMemoryStore
 from user_memory.storage.opening import open_store
-from user_memory.transfer.exporting import EXPORTS
-from user_memory.transfer.folders import File
-from user_memory.transfer.migration import migrate_user
-from user_memory.transfer.reading import FORMATS
+from user_memory.sync.migration import migrate_user
 
 
 def import_command(
@@ -84,7 +85,7 @@ def _index_messages(run: Invocation) -> None:
     run.name_services(searches=watched, history=True)
     try:
         with run.out.progress("Indexing (Ctrl-C leaves the rest for later)") as progress:
-            run.memory().history.build_indexes(progress, vectors=watched)
+            history.build_indexes(run.memory().engine, progress, vectors=watched)
     except KeyboardInterrupt:
         run.out.notice("The import is complete. `doctor --repair` builds the rest of the index.")
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from user_memory.consolidation.claims import CACHE_PREFIX, Claim
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.language.pieces import key_of, sentences
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
 from user_memory.language.words import Floats

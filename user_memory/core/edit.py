@@ -11,8 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from user_memory.core.errors import InvalidInputError
-from user_memory.core.learned import OWN
-from user_memory.core.ledger import MERGED, Ledger
+from user_memory.core.ledger import MERGED, OWN, Ledger
 from user_memory.core.periods import start_of
 from user_memory.core.records import Archived, Change, Ending, Memory, Review, Summary, short_id
 from user_memory.core.stamps import (
@@ -28,24 +27,41 @@ from user_memory.core.times import instant, now
 UNDO_DEPTH = 200
 _UNDONE_KEPT = 50
 MERGE = "merge"  # the action of taking in another copy
+JUDGED = "the model says: "  # starts a reason that a chat model wrote
 _TIDYING_ACTIONS = ("consolidate", "review", "process", "extract")
 
 logger = logging.getLogger(__name__)
 
 
 class Edit:
-    """One change to a ledger, which `undo_last` takes back whole."""
+    """One change to a ledger, which `undo_last` takes back whole.
 
-    def __init__(self, ledger: Ledger, action: str, reason: str) -> None:
+    A long job commits in several edits. If `continues` is the id of the last change in the log,
+    this edit extends that change, so that the job stays one step for `undo`.
+    """
+
+    def __init__(
+        self, ledger: Ledger, action: str, reason: str, continues: str | None = None
+    ) -> None:
         self.ledger = ledger
         self.change = Change(short_id(), now(), action, reason)
+        last = ledger.changes[-1] if ledger.changes else None
+        if last and last.id == continues and not last.undone_at:
+            self.change = replace(last, at=self.change.at)
         # An id leaves this when it is first archived: later versions were not current before.
         self._places = dict(zip(ledger.memories, range(len(ledger.memories)), strict=True))
+        for memory_id in self.change.written:
+            self._places.pop(memory_id, None)
         self._count_before = len(ledger.memories)
-        self._written: dict[str, None] = {}
-        self._retired: dict[str, None] = {}
+        self._written = dict.fromkeys(self.change.written)
+        self._retired = dict.fromkeys(self.change.retired)
         self._touched_up: dict[str, int] = {}  # where in the archive a duplicate's heir first went
         self._noteworthy = False  # to be logged, though it writes and retires no memory
+
+    @classmethod
+    def rehearsal(cls, ledger: Ledger) -> "Edit":
+        """Return an edit of a copy of the ledger, to see what a change would do."""
+        return cls(ledger.copy(), "", "")
 
     def add(self, memory: Memory) -> Memory:
         """A card that takes a used key becomes a version of it: the one said last is current."""
@@ -79,7 +95,8 @@ class Edit:
             raise InvalidInputError(f"The key {new.id} is taken. Delete that card first.")
         takes_in_a_duplicate = ending is Ending.MERGED
         if (new.id, new.content, new.said) == (old.id, old.content, old.said):
-            ending, reason = Ending.AMENDED, "its tags or details changed"
+            is_move = (new.project, new.agent) != (old.project, old.agent)
+            ending, reason = Ending.AMENDED, "moved" if is_move else "its tags or details changed"
         amended_by_us = ending is Ending.AMENDED and self.change.action in _TIDYING_ACTIONS
         weight = TOUCHED if takes_in_a_duplicate or amended_by_us else None
         stamp = next_stamp(stamp_of(self.ledger, old), self.change.at, weight)
@@ -111,6 +128,12 @@ class Edit:
             self._archive(replace(entry, retired=stamp))
         self._remove(memory_id)
 
+    def supersede(self, older_id: str, newer_id: str, reason: str, ended_at: str) -> None:
+        """Retire a current memory in favour of another, which takes over its pin."""
+        older, newer = self.ledger.memories[older_id], self.ledger.memories[newer_id]
+        self.retire(older_id, Ending.SUPERSEDED, reason, ended_at, newer_id)
+        self.revise(newer, replace(newer, pinned=older.pinned or newer.pinned))
+
     def file_away(self, entry: Archived) -> None:
         """Put a version that was never current here straight into the archive."""
         archive_id = entry.archive_id or short_id()
@@ -141,6 +164,22 @@ class Edit:
             self.ledger.edited[memory.id] = next_stamp(entry.retired or NEVER, moment)
         self.keep_apart([memory.id, *kept_apart_from])
         return self.ledger.memories[memory.id]
+
+    def accept_suggestion(self, entry: Archived, memory: Memory) -> None:
+        """Make a suggestion current, as the given version."""
+        self.close_suggestion(entry)
+        self._write(memory)
+        self.ledger.edited[memory.id] = next_stamp(entry.retired or NEVER, self.change.at)
+
+    def close_suggestion(self, entry: Archived) -> None:
+        """Mark a suggestion as taken up. Its entry stays, so that `undo_last` can reopen it."""
+        index = self.ledger.archive.index(entry)
+        self.ledger.archive[index] = replace(entry, restored_by=self.change.id)
+
+    def drop_suggestions(self, ids: Collection[str]) -> None:
+        """Remove suggestions that were never decided, leaving no trace of them."""
+        forget(self.ledger, ids)
+        self._retired = {each: None for each in self._retired if each not in ids}
 
     def keep_apart(self, ids: list[str]) -> None:
         """Never pair these memories again."""
@@ -280,18 +319,20 @@ class Edit:
         self.ledger.extra = source.extra | self.ledger.extra
         self.spend(source.spent_origins)
 
+    def drop_judged_reasons(self) -> None:
+        """Replace the reasons that a chat model gave, which may quote what has been erased."""
+        self.ledger.archive = [
+            replace(entry, reason="decided by a model")
+            if entry.reason.startswith(JUDGED)
+            else entry
+            for entry in self.ledger.archive
+        ]
+
     def drop_loose_data(self, unwanted: Callable[[Any], bool]) -> None:
         """Destroy unreadable records and hand-added keys."""
         ledger = self.ledger
         ledger.unreadable = [record for record in ledger.unreadable if not unwanted(record.raw)]
         ledger.extra = {k: v for k, v in ledger.extra.items() if not unwanted([k, v])}
-
-    def reword_reasons(self, start: str, reason: str) -> None:
-        """Replace each of the archive's reasons that starts so."""
-        self.ledger.archive = [
-            replace(entry, reason=reason) if entry.reason.startswith(start) else entry
-            for entry in self.ledger.archive
-        ]
 
     def finish(self, max_items: int) -> None:
         """Apply the item cap, and log the change if it was one."""
@@ -299,7 +340,7 @@ class Edit:
             self._evict(max_items)
         if self._written or self._retired or self._noteworthy:
             done = replace(self.change, written=tuple(self._written), retired=tuple(self._retired))
-            log = [*self.ledger.changes, done]
+            log = [*(change for change in self.ledger.changes if change.id != done.id), done]
             standing = [change.id for change in log if not change.undone_at]
             undone = [change.id for change in log if change.undone_at]
             kept = {*standing[-UNDO_DEPTH:], *undone[-_UNDONE_KEPT:]}

@@ -44,6 +44,14 @@ class ProviderError(UserMemoryError):
     """A model provider or another service failed, or its reply is unusable."""
 
 
+class VersionConflictError(UserMemoryError):
+    """A saved state or a memory has changed since the caller read it. Nothing was changed."""
+
+    def __init__(self, message: str, current_version: int = 0) -> None:
+        super().__init__(message)
+        self.current_version = current_version
+
+
 class MissingExtraError(ConfigError):
     """An optional dependency is not installed."""
 

@@ -1,16 +1,152 @@
-"""Which memories and messages a read is about."""
+"""The filter language: conditions on a record's fields and metadata, written as JSON.
 
-from collections.abc import Callable
+`{"topic": "food", "or": [{"confidence": {"gte": 0.8}}, {"not": {"tags": ["draft", "old"]}}]}`
+
+Which memories and messages a read is about.
+
+The keyword arguments with which a verb narrows what it reads.
+"""
+
+import operator
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import date
-from typing import Any
+from datetime import date, tzinfo
+from typing import Any, TypedDict, TypeVar, get_args
 
-from user_memory.core.conditions import compile_conditions
+from user_memory.core.errors import InvalidInputError, LimitError
 from user_memory.core.ledger import Ledger
+from user_memory.core.limits import MAX_NESTING, checked_tags
 from user_memory.core.periods import held_at
-from user_memory.core.records import Json, Memory, Message
+from user_memory.core.records import Json, Memory, Message, Provenance
 from user_memory.core.scope import Scope
 from user_memory.core.times import When, instant, parse_time, upper_bound
+
+Test = Callable[[Any], bool]
+FieldReader = Callable[[Any, str], Any]  # a record's value for a name; None if it has none
+
+_RANGES = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_OPERATORS = ("eq", "ne", "in", "nin", *_RANGES, "contains", "exists")
+_BOUNDS = {"since": "gte", "start_time": "gte", "until": "lte", "end_time": "lte"}
+_SAID = ("said_at", "timestamp")
+TIME_FIELDS = (*_SAID, "created_at", "updated_at", "expires_at")
+_OWN_FIELDS = {"id", "content", "session_id", "project", "agent", "role", "name", "tags"}
+_OWN_FIELDS |= {"confidence", "pinned", "version", "sources", *TIME_FIELDS}
+
+
+def field_of(record: Memory | Message, name: str) -> Any:
+    """A field of the record or else of its metadata. `metadata.a.b` is always the latter."""
+    if name in _SAID:
+        return record.said
+    if name in _OWN_FIELDS and hasattr(record, name):
+        return getattr(record, name)
+    path = name.removeprefix("metadata.")
+    if path in record.metadata:
+        return record.metadata[path]
+    value: Any = record.metadata
+    for part in path.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def compile_conditions(
+    conditions: Any, read: FieldReader = field_of, zone: tzinfo | None = None, depth: int = 0
+) -> Test:
+    """A test that a record meets every condition. Times without an offset are in `zone`."""
+    if not isinstance(conditions, dict):
+        raise InvalidInputError('A filter must be an object, such as {"topic": "food"}.')
+    if depth > MAX_NESTING:
+        raise LimitError(f"The filter is nested more than {MAX_NESTING} levels deep. Flatten it.")
+    tests = [_entry(str(name), wanted, read, zone, depth) for name, wanted in conditions.items()]
+    return _all_of(tests)
+
+
+def _all_of(tests: list[Test]) -> Test:
+    return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
+
+
+def _entry(name: str, wanted: Any, read: FieldReader, zone: tzinfo | None, depth: int) -> Test:
+    word = name.lstrip("$").lower()
+    if word in ("and", "or", "not"):
+        parts = wanted if isinstance(wanted, list | tuple) else [wanted]
+        if not (parts and all(parts)) or (word == "or" and parts is not wanted):
+            raise InvalidInputError(f"{name!r} needs a list of filters, none of them empty.")
+        tests = [compile_conditions(part, read, zone, depth + 1) for part in parts]
+        if word == "and":
+            return _all_of(tests)
+        return lambda record: any(test(record) for test in tests) == (word == "or")
+    if name.startswith("$"):
+        raise InvalidInputError(f"Unknown operator {name!r}. Join filters with and, or and not.")
+    if name == "metadata" and isinstance(wanted, dict):
+        inner = {f"metadata.{key}": value for key, value in wanted.items()}
+        return compile_conditions(inner, read, zone, depth + 1)
+    if name in _BOUNDS:
+        name, wanted = "timestamp", {_BOUNDS[name]: wanted}
+    passes = _value_test(name, wanted, zone)
+    return lambda record: passes(read(record, name))
+
+
+def _value_test(name: str, wanted: Any, zone: tzinfo | None) -> Test:
+    if not isinstance(wanted, dict):
+        wanted = {"in" if isinstance(wanted, list | tuple | set) else "eq": wanted}
+    if not wanted:
+        raise InvalidInputError(f"The filter on {name!r} is empty. Give a value or an operator.")
+    tests = []
+    for given, operand in wanted.items():
+        word = str(given).lstrip("$").lower()
+        if word not in _OPERATORS:
+            raise InvalidInputError(f"Unknown operator {given!r}. Use {', '.join(_OPERATORS)}.")
+        tests.append(_operator_test(name, word, operand, zone))
+    return _all_of(tests)
+
+
+def _operator_test(name: str, word: str, operand: Any, zone: tzinfo | None) -> Test:
+    if word == "exists":
+        return lambda value: (value is not None) == bool(operand)
+    if word == "contains":
+        part = str(operand).casefold()
+        return lambda value: value is not None and part in str(value).casefold()
+    if word in _RANGES:
+        return _range_test(name, word, operand, zone)
+    if word in ("in", "nin") and not isinstance(operand, list | tuple | set):
+        raise InvalidInputError(f"{word!r} needs a list of values.")
+    options = list(operand) if word in ("in", "nin") else [operand]
+    if any(isinstance(option, dict) for option in options):
+        raise InvalidInputError(f"{name!r} is compared with an object. Name a field: {name}.field.")
+    is_option = _equality_test(name, options, zone)
+    return is_option if word in ("eq", "in") else lambda value: not is_option(value)
+
+
+def _equality_test(name: str, options: list[Any], zone: tzinfo | None) -> Test:
+    """A field with several values, such as tags, passes if one does. A date is its whole day."""
+    if name in TIME_FIELDS and None not in options:
+        spans = [_value_test(name, {"gte": option, "lte": option}, zone) for option in options]
+        return lambda value: any(within(value) for within in spans)
+
+    def is_option(value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return any(each in options for each in value)
+        return value in options
+
+    return is_option
+
+
+def _range_test(name: str, word: str, bound: Any, zone: tzinfo | None) -> Test:
+    compare = _RANGES[word]
+    if name in TIME_FIELDS:
+        moment = instant(parse_time(bound, end_of_day=word in ("gt", "lte"), zone=zone))
+        return lambda stamp: stamp is not None and compare(instant(stamp), moment)
+    if not isinstance(bound, int | float | str):
+        raise InvalidInputError(f"{word!r} needs a number or a text to compare {name!r} with.")
+
+    def within(value: Any) -> bool:
+        try:
+            return bool(compare(value, bound))
+        except TypeError:  # the record lacks the field, or has another kind of value there
+            return False
+
+    return within
+
 
 RecordTest = Callable[[Memory | Message], bool]
 
@@ -28,6 +164,7 @@ class Filters:
     until: When | None = None
     as_of: When | None = None
     where: Callable[[Any], bool] | Json | None = None  # a test of a record, or conditions as JSON
+    origin: str | None = None  # added, learned or imported; messages have none
     scope: Scope | None = None
     for_context: bool = False  # only what applies in the scope, not all that it sees
 
@@ -61,6 +198,8 @@ class Filters:
             tests.append(lambda record: record.session_id == self.session_id)
         if tags:
             tests.append(lambda record: tags <= {t.casefold() for t in getattr(record, "tags", ())})
+        if self.origin is not None:
+            tests.append(lambda record: getattr(record, "provenance", None) == self.origin)
         if start is not None:
             tests.append(lambda record: instant(record.said) >= start)
         if end is not None:
@@ -84,3 +223,74 @@ def _first_said(record: Memory | Message) -> float:
     """A fact that was repeated has its latest date as `said`, and has held since before."""
     held_since = record.held_since if isinstance(record, Memory) else None
     return min(instant(record.said), instant(held_since or record.said))
+
+
+Item = TypeVar("Item")
+
+
+class Selection(TypedDict, total=False):
+    """Times are about when a thing was said. None means "not given"."""
+
+    tags: str | Iterable[str] | None  # all of them
+    session: str | None
+    since: When | None
+    until: When | None
+    as_of: When | None  # what was held true then
+    where: Json | Callable[[Any], bool] | None  # conditions on fields and metadata
+    origin: str | None  # added, learned or imported
+
+
+def filters_for(scope: Scope, selection: Selection) -> Filters:
+    """The selection, within what the scope sees."""
+    known = Selection.__annotations__
+    for unknown in selection.keys() - known.keys():
+        raise InvalidInputError(f"Unknown argument {unknown!r}. Use {', '.join(known)}.")
+    origin = selection.get("origin")
+    if origin not in (None, *get_args(Provenance)):
+        raise InvalidInputError(f"`origin=` must be added, learned or imported, not {origin!r}.")
+    return Filters(
+        origin=origin,
+        tags=checked_tags(selection.get("tags") or ()),
+        session_id=selection.get("session"),
+        since=selection.get("since"),
+        until=selection.get("until"),
+        as_of=selection.get("as_of"),
+        where=selection.get("where"),
+        scope=scope,
+    )
+
+
+def narrowing_filters(scope: Scope, selection: Selection, what: str) -> Filters:
+    """Return the filters for a change to all that match. Refuse those that would match all.
+
+    An unset variable in a script must not select everything, so a blank selector is refused too.
+    """
+    filters = filters_for(scope, selection)
+    for name, value in selection.items():
+        cleaned = filters.tags if name == "tags" else value
+        if value is not None and not (cleaned.strip() if isinstance(cleaned, str) else cleaned):
+            raise InvalidInputError(f"`{name}=` is empty. Give it a value, or leave it out.")
+    if filters == Filters(scope=scope):
+        raise InvalidInputError(f"Say which {what}, for example with `session=`.")
+    return filters
+
+
+def checked_limit(limit: int | None) -> int | None:
+    """None stands for no limit."""
+    if limit is not None and not (isinstance(limit, int) and 0 <= limit <= 10**9):
+        raise InvalidInputError(f"`limit=` must be a whole number, 0 or more, not {limit!r}.")
+    return limit
+
+
+def checked_within(within: str) -> str:
+    """Which part of a user's data to read."""
+    if within not in ("memories", "history", "all"):
+        raise InvalidInputError(f"`within=` must be memories, history or all, not {within!r}.")
+    return within
+
+
+def last(items: Iterable[Item], limit: int | None, offset: int = 0) -> list[Item]:
+    """Return the last `limit` items, or all for None, after leaving off the last `offset`."""
+    limit, offset = checked_limit(limit), checked_limit(offset) or 0
+    page = list(deque(items, None if limit is None else limit + offset))
+    return page[: max(len(page) - offset, 0)]

@@ -1,12 +1,15 @@
 """What was held true when, read from the archive."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import replace
 
 from user_memory.core.ledger import Ledger
-from user_memory.core.records import Archived, Ending, Json, Memory
+from user_memory.core.records import Archived, Ending, Memory
 from user_memory.core.times import instant
+
+# These versions were never true in their own right, so `as_of` does not find them.
+_NEVER_HELD = (Ending.AMENDED, Ending.UNDONE, Ending.UNLEARNED, Ending.SUGGESTED, Ending.REJECTED)
 
 
 def chain_ends(entries: Iterable[Archived], current: Iterable[str] = ()) -> dict[str, str]:
@@ -51,7 +54,7 @@ def past_periods(ledger: Ledger) -> list[Archived]:
             entry = replace(
                 entry, ended_at=min(entry.ended_at, final[entry.memory.id], key=instant)
             )
-        if entry.ending not in (Ending.AMENDED, Ending.UNDONE):
+        if entry.ending not in _NEVER_HELD:
             alone = entry.restored_by or not entry.successor
             chain = entry.archive_id if alone else ends.get(entry.memory.id, entry.memory.id)
             chains[chain].append(entry)
@@ -82,48 +85,9 @@ def listed_archive(ledger: Ledger) -> list[Archived]:
         entry
         for entry in ledger.archive
         if not entry.restored_by
-        and entry.ending is not Ending.AMENDED
+        and entry.ending not in (Ending.AMENDED, Ending.SUGGESTED, Ending.REJECTED)
         and not (entry.ending is Ending.MERGED and entry.successor == entry.memory.id)
     ]
-
-
-def describe_archived(entry: Archived, describe: Callable[[Memory], Json]) -> Json:
-    return describe(entry.memory) | {
-        "status": entry.ending.value,
-        "reason": entry.reason,
-        "ended_at": entry.ended_at,
-        "successor": entry.successor,
-        "archive_id": entry.archive_id,
-    }
-
-
-def versions(ledger: Ledger, memory_id: str, describe: Callable[[Memory], Json]) -> list[Json]:
-    """A fact's versions, oldest first, each with why it ended."""
-    ids = lineage(ledger, memory_id)
-    periods = {entry.archive_id: entry for entry in past_periods(ledger)}
-    past = [periods.get(e.archive_id, e) for e in ledger.archive if e.memory.id in ids]
-    found = [describe_archived(entry, describe) for entry in past]
-    current = (memory for memory in ledger.memories.values() if memory.id in ids)
-    found += [describe(memory) | {"status": "current"} for memory in current]
-    return sorted(found, key=lambda version: instant(version["said_at"]))
-
-
-def changes(ledger: Ledger, text: Callable[[Memory], str]) -> list[Json]:
-    """The log holds ids only, so the texts are looked up, going back in time."""
-    displaced = defaultdict(list)
-    for entry in ledger.archive:
-        displaced[entry.change].append(entry)
-    state = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
-    described = []
-    for change in reversed(ledger.changes):
-        retired = [e for e in displaced[change.id] if e.successor != e.memory.id]
-        effects = [(entry.memory, entry.reason) for entry in retired]
-        if change.action not in ("consolidate", "review"):  # there, what stays is only touched up
-            effects += [(state[i], change.reason) for i in change.written if i in state]
-        listed = [{"id": m.id, "content": text(m), "reason": reason} for m, reason in effects]
-        described.append(asdict(change) | {"effects": listed})
-        state |= {entry.memory.id: entry.memory for entry in displaced[change.id][::-1]}
-    return described[::-1]
 
 
 def lineage(ledger: Ledger, memory_id: str) -> set[str]:

@@ -1,18 +1,34 @@
-"""The records that every layer shares. They are frozen: `dataclasses.replace` gives another."""
+"""The records that every layer shares. They are frozen: `dataclasses.replace` gives another.
+
+How long work reports on itself.
+"""
 
 import copy
 import hashlib
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from user_memory.core.times import instant
 
 Json = dict[str, Any]
 
 
+Provenance = Literal["added", "learned", "imported"]
+
 DEFAULT_SESSION, CLI_SESSION = "default", "cli_session"
+OFFLINE = "offline"  # the `learned_by` of a memory that no chat model had a part in
+# A key of a memory's metadata that marks what an agent did, as opposed to a fact about the user.
+# Its value names the agent.
+EXPERIENCE = "experience_of"
+# A key of a memory's metadata that names the saved state in which a framework keeps the same text.
+KEPT_FOR = "kept_for"
+# A key of a message's metadata: an item of the Agents SDK, if it is more than a role and a text.
+AGENTS_ITEM = "_agents_item"
+_MADE_UP_KEY = re.compile(r"[0-9a-f]{12}(?:@[0-9a-f]{6})?")
 
 
 class MemoryMode(StrEnum):
@@ -35,6 +51,9 @@ class Ending(StrEnum):
     EXPIRED = "expired"
     EVICTED = "evicted"
     UNDONE = "undone"
+    UNLEARNED = "unlearned"  # a second reading of its message would not store it
+    SUGGESTED = "suggested"  # it was never current, and waits for a decision
+    REJECTED = "rejected"  # a suggestion that the user turned down
 
 
 def digest(*parts: object) -> str:
@@ -76,6 +95,19 @@ class Memory:
     extra: Json = field(default_factory=dict)  # keys that a person added by hand
     project: str | None = None
     agent: str | None = None
+    learned_by: str | None = None  # OFFLINE, or the name of a chat model
+
+    @property
+    def provenance(self) -> Provenance:
+        """How it came in. Only learning cites both messages and their digests."""
+        if not self.origins:
+            return "added"
+        return "learned" if self.sources else "imported"
+
+    @property
+    def has_chosen_key(self) -> bool:
+        """Whether it is a card whose key someone gave, as opposed to one that we made up."""
+        return bool(self.key) and not _MADE_UP_KEY.fullmatch(self.key[-1])
 
     @property
     def said(self) -> str:
@@ -201,3 +233,6 @@ class Message:
             "project": self.project,
             "agent": self.agent,
         }
+
+
+Progress = Callable[[int, int], None]  # done, total

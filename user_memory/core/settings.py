@@ -1,4 +1,7 @@
-"""Settings as a value. Nothing here reads the environment: `config.load_settings` does."""
+"""The providers that `PROVIDER` can name.
+
+Settings as a value. Nothing here reads the environment: `config.load_settings` does.
+"""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -6,15 +9,51 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from user_memory.core.errors import ConfigError
-from user_memory.core.presets import PRESETS, preset_named
 from user_memory.core.records import MemoryMode
+
+
+class Preset(NamedTuple):
+    """How to reach a provider."""
+
+    key_variable: str | None
+    base_url: str
+    default_model: str | None = None
+    context_length: int | None = None  # only where it is small enough to matter
+
+
+_MOONSHOT = Preset("MOONSHOT_API_KEY", "https://api.moonshot.cn/v1", "kimi-k3")
+PRESETS = {
+    "openai": Preset("OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-6-luna"),
+    "ollama": Preset(None, "http://localhost:11434/v1", context_length=4_096),
+    "kimi": _MOONSHOT,
+    "moonshot": _MOONSHOT,
+    "siliconflow": Preset(
+        "SILICONFLOW_API_KEY", "https://api.siliconflow.cn/v1", "deepseek-ai/DeepSeek-V4-Pro"
+    ),
+    "doubao": Preset(
+        "DOUBAO_API_KEY",
+        "https://ark.cn-beijing.volces.com/api/v3",
+        "doubao-seed-2-1-turbo-260628",
+    ),
+    "openrouter": Preset(
+        "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "google/gemini-3.5-flash"
+    ),
+}
+
+
+def preset_named(name: str) -> Preset:
+    """The preset, or a `ConfigError` that lists the known ones."""
+    if name.lower() not in PRESETS:
+        raise ConfigError(f"Unknown provider {name!r}. Use one of {', '.join(PRESETS)}.")
+    return PRESETS[name.lower()]
+
 
 Value = TypeVar("Value")
 
 DEFAULT_EMBEDDING_MODEL = "Xenova/all-MiniLM-L6-v2"
 FOLDERS = {"MEMORY_STORAGE_DIR": "memories", "CONVERSATION_HISTORY_DIR": "conversations"}
-# A manager class adds its name here when it is defined.
-MODES: dict[str, str] = {mode.value: mode for mode in MemoryMode}
+# A program adds its own modes here, through `modes.register_mode`.
+MODE_NAMES: dict[str, str] = {mode.value: mode for mode in MemoryMode}
 SETTINGS: dict[str, "Setting[Any]"] = {}  # by variable
 
 _MODEL_FOLDERS = ("EMBEDDING_MODEL", "READER_MODEL")
@@ -121,7 +160,7 @@ class Settings:
     conversation_history_dir: Setting[str] = Setting(os.path.expanduser, "a folder")
     memory_user: Setting[str] = _text("default_user")
     memory_mode: Setting[str] = Setting(
-        lambda text: MODES[text.lower()], f"one of {', '.join(MODES)}", MemoryMode.NOTES
+        lambda text: MODE_NAMES[text.lower()], f"one of {', '.join(MODE_NAMES)}", MemoryMode.NOTES
     )
     max_memory_items: Setting[int] = _count(0, 10_000)
     max_context_length: Setting[int] = _count(1, 8_000)

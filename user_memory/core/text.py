@@ -1,8 +1,12 @@
-"""Measuring, shortening and displaying users' text."""
+"""Measuring, shortening and displaying users' text.
+
+The tagged blocks in which memories and excerpts go into a prompt.
+"""
 
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -76,3 +80,29 @@ def key_sentences(candidates: list[str], max_tokens: int) -> list[str]:
         max_tokens -= cost.pop(best)
         weight.update(dict.fromkeys(words[best], 0))
     return [unique[index] for index in sorted(chosen)]
+
+
+MEMORY_TAG, HISTORY_TAG = "memory", "history"
+_OWN_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{MEMORY_TAG}|{HISTORY_TAG})\b)", re.IGNORECASE)
+# Finds our own blocks where an agent has pasted them into a conversation.
+OWN_BLOCK = re.compile(rf"<({MEMORY_TAG}|{HISTORY_TAG})>.*?(?:</\1>|\Z)", re.DOTALL)
+
+
+def quoted(text: str) -> str:
+    """On one line, and unable to close the block that it is in."""
+    return _OWN_TAG.sub("&lt;", one_line(text))
+
+
+def block(tag: str, lines: Sequence[str]) -> str:
+    """The lines between their tags; nothing if there are none."""
+    return "\n".join((f"<{tag}>", *lines, f"</{tag}>")) if lines else ""
+
+
+def line_cost(line: str) -> int:
+    """Its tokens, with the line break."""
+    return count_tokens(line) + 1
+
+
+def room_in(tag: str, max_tokens: int) -> int:
+    """The tokens that a block of that size has for its lines."""
+    return max_tokens - line_cost(block(tag, [""]))

@@ -16,14 +16,16 @@ from user_memory.core.stamps import (
 from user_memory.core.times import now
 
 
-def undo_last(ledger: Ledger, *, reopen: bool = False) -> Change | None:
-    """Take back the last change that still stands, and give it.
+def last_standing_change(ledger: Ledger) -> Change | None:
+    """Return the latest change that has not been undone."""
+    return next((change for change in reversed(ledger.changes) if not change.undone_at), None)
+
+
+def undo_last(ledger: Ledger, change: Change, *, reopen: bool = False) -> Change:
+    """Take back the last standing change, and return it marked as undone.
 
     What it had merged or superseded is kept apart from then on, unless `reopen`.
     """
-    change = next((c for c in reversed(ledger.changes) if not c.undone_at), None)
-    if change is None:
-        return None
     undone = replace(change, undone_at=now())
     ledger.changes[ledger.changes.index(change)] = undone
 
@@ -36,7 +38,9 @@ def undo_last(ledger: Ledger, *, reopen: bool = False) -> Change | None:
         if entry.change != change.id
     ]
 
-    displaced = [entry.memory for entry in own if entry.place is None]
+    # A suggestion or its rejection just goes: the text lives on in the history.
+    filed = [entry for entry in own if entry.ending not in (Ending.SUGGESTED, Ending.REJECTED)]
+    displaced = [entry.memory for entry in filed if entry.place is None]
     stamps = {entry.memory.id: entry.retired or entry.written or NEVER for entry in own}
     for memory_id in (*change.written, *(entry.memory.id for entry in returning)):
         if memory_id in ledger.memories:

@@ -2,7 +2,7 @@
 
 import re
 
-from user_memory.core.blocks import OWN_BLOCK
+from user_memory.core.text import OWN_BLOCK
 from user_memory.extraction.clauses import OMITTED
 from user_memory.extraction.cues import anywhere, pattern, plain, table
 

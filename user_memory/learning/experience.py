@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from user_memory.core.blocks import OWN_BLOCK
-from user_memory.core.records import Message
-from user_memory.core.text import key_sentences, sentences
+from user_memory.core.records import EXPERIENCE, Message
+from user_memory.core.text import OWN_BLOCK, key_sentences, sentences
 from user_memory.language.secrets import redacted
 from user_memory.learning.batch import Batch, refused_origins
-from user_memory.managers.mode import EXPERIENCE
 
 _PART_TOKENS = 80
 
@@ -49,6 +47,6 @@ def stage_experience(batch: Batch, new: Sequence[Message], earlier: Sequence[Mes
         current = next(same_task, None)
         text = " ".join((*parts, f"Outcome: {_gist(answer)}"))
         if current:  # the latest steps of the task, within a bound
-            text = f"{batch.manager.text(current)[-1500:]}\n{text}"
-        memory = batch.write(text, [*requests, answer], ["agent_experience"], current)
-        batch.stage(current, replace(memory, metadata=memory.metadata | {EXPERIENCE: agent}))
+            text = f"{batch.mode.text(current)[-1500:]}\n{text}"
+        memory = batch.draft(text, [*requests, answer], ["agent_experience"], current)
+        batch.write(current, replace(memory, metadata=memory.metadata | {EXPERIENCE: agent}))

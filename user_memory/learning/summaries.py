@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from user_memory.core.blocks import OWN_BLOCK
+from user_memory import history
 from user_memory.core.errors import ProviderError
 from user_memory.core.ledger import SET_ASIDE, SUMMARISED
 from user_memory.core.records import Message, Summary, own_summary_id
-from user_memory.core.text import count_tokens, key_sentences, sentences
+from user_memory.core.text import OWN_BLOCK, count_tokens, key_sentences, sentences
+from user_memory.engine import Engine
 from user_memory.language.secrets import has_secret, redacted
-from user_memory.managers.base import BaseMemoryManager
 from user_memory.models.chat_model import ChatModel, context_length, without_thinking
 
 _SUMMARY_TOKENS = 300
@@ -26,14 +26,14 @@ _INSTRUCTIONS = (
 
 
 def summarise_sessions(
-    manager: BaseMemoryManager,
+    engine: Engine,
     model: ChatModel | None,
     max_rounds: int,
     max_tokens: int,
     stopping: Callable[[], bool] = lambda: False,
 ) -> None:
     """For each session that has grown past either limit since its last summary."""
-    store, user_id, ledger = manager.store, manager.user_id, manager.snapshot()
+    store, user_id, ledger = engine.store, engine.user_id, engine.read()
     last_seq, mark = store.last_seq(user_id), ledger.progress.get(SUMMARISED, 0)
     if last_seq <= mark:
         return
@@ -53,7 +53,7 @@ def summarise_sessions(
             tokens = count_tokens(m.content[: 4 * max_tokens + 4])
             open_ones[m.session_id].append((m.seq, m.role == "user", tokens))
 
-    length = context_length(model, manager.services.settings) if model else None
+    length = context_length(model, engine.services.settings) if model else None
     room = length // 2 if length else _CHUNK_MESSAGES * _MESSAGE_CHARS
     made: dict[str, Summary] = {}
     try:
@@ -67,7 +67,7 @@ def summarise_sessions(
             for seqs in _chunks(entries[: rounds[-recent]], room):
                 if stopping():
                     return
-                if chunk := store.messages_at(user_id, seqs):
+                if chunk := history.quotable(engine, store.messages_at(user_id, seqs)):
                     earlier = made.get(session) or summaries.get(session)
                     text = _summary_text(model, earlier.content if earlier else "", chunk)
                     last = chunk[-1]
@@ -77,7 +77,7 @@ def summarise_sessions(
         mark = last_seq
     finally:
         # What was paid for is kept even if a later call fails, but not if an erase came between.
-        with manager.edit("summarise", "") as edit:
+        with engine.edit("summarise", "") as edit:
             if store.history_fingerprint(user_id, last_seq) == fingerprint:
                 others = [s for s in edit.ledger.summaries if s.session_id not in made]
                 edit.set_summaries([*others, *made.values()])

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from user_memory.core.errors import ConfigError, ProviderError
-from user_memory.core.presets import preset_named
 from user_memory.core.records import Json
-from user_memory.core.settings import Settings
+from user_memory.core.settings import Settings, preset_named
 from user_memory.models.endpoint import (
     ProviderFaultError,
     address_settings,

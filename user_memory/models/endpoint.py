@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from user_memory.core.errors import ConfigError, ProviderError
-from user_memory.core.presets import preset_named
-from user_memory.core.settings import Settings
+from user_memory.core.settings import Settings, preset_named
 from user_memory.core.text import one_line
 
 if TYPE_CHECKING:

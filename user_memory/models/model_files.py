@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from user_memory.core.errors import ProviderError
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from user_memory.core.errors import ProviderError
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.core.settings import DEFAULT_EMBEDDING_MODEL as DEFAULT_MODEL
 from user_memory.core.settings import Settings
 from user_memory.language.words import Floats

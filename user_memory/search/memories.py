@@ -9,7 +9,7 @@ from datetime import date
 
 import numpy as np
 
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.language import words
 from user_memory.language.pieces import key_of
 from user_memory.language.word_lists import ASKING_OF_ONES_OWN, HERE_AND_NOW, THEIR_OWN

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from user_memory.core.errors import StorageError
-from user_memory.core.progress import Progress
-from user_memory.core.records import Json, Message
+from user_memory.core.records import Json, Message, Progress
 from user_memory.language import words
 from user_memory.language.pieces import key_of
 from user_memory.language.words import Floats, Vocabulary

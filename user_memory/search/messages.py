@@ -8,8 +8,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from user_memory.core.progress import Progress
-from user_memory.core.records import Message
+from user_memory.core.records import Message, Progress
 from user_memory.language.pieces import key_of
 from user_memory.language.words import Floats
 from user_memory.search import message_ranker

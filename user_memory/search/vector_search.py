@@ -14,8 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from user_memory.core.progress import Progress
-from user_memory.core.records import digest
+from user_memory.core.records import Progress, digest
 from user_memory.core.settings import Settings
 from user_memory.language.english import is_foreign
 from user_memory.language.pieces import key_of

@@ -111,7 +111,7 @@ class JSONMemoryStore(MemoryStore):
                 files.replace_file(path, [data])
                 self._seen(blank.user_id)[:] = [(data, ledger)]
 
-    def _history(self, user_id: str) -> HistoryFile:
+    def history_file(self, user_id: str) -> HistoryFile:
         return HistoryFile(self.history_path, user_id)
 
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
@@ -121,27 +121,27 @@ class JSONMemoryStore(MemoryStore):
                 return int(ledger.progress.get(PROCESSED, 0)) if ledger else 0
             return 0
 
-        return self._history(user_id).append(messages, processed) if messages else []
+        return self.history_file(user_id).append(messages, processed) if messages else []
 
     def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
-        return self._history(user_id).read(after)
+        return self.history_file(user_id).read(after)
 
     def messages_at(self, user_id: str, seqs: Iterable[int]) -> list[Message]:
-        return list(self._history(user_id).read_at(seqs))
+        return list(self.history_file(user_id).read_at(seqs))
 
     def messages_with(self, user_id: str, field: str, value: str) -> list[Message]:
-        found = self._history(user_id).read_holding(value)
+        found = self.history_file(user_id).read_holding(value)
         return [message for message in found if getattr(message, field) == value]
 
     def last_seq(self, user_id: str) -> int:
-        return self._history(user_id).last_seq()
+        return self.history_file(user_id).last_seq()
 
     def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
         if replacements:
-            self._history(user_id).replace(replacements)
+            self.history_file(user_id).replace(replacements)
 
     def history_fingerprint(self, user_id: str, last_seq: int) -> str:
-        return self._history(user_id).fingerprint(last_seq)
+        return self.history_file(user_id).fingerprint(last_seq)
 
     def read_state(self, user_id: str, key: str) -> State | None:
         return StateFolder(self.path, user_id).read(key)
@@ -167,7 +167,7 @@ class JSONMemoryStore(MemoryStore):
             files.write_lock(self.history_path, user_id, history_file.SUFFIX),
             files.disk_errors("remove", self.path),
         ):
-            own = [self._history(user_id).counter, *self._files(user_id)]
+            own = [self.history_file(user_id).counter, *self._files(user_id)]
             # The memory file goes last, so that an interrupted erase is seen and can be repeated.
             if (index := self.cache(user_id).folder).exists():
                 shutil.rmtree(index, ignore_errors=True)
@@ -180,7 +180,7 @@ class JSONMemoryStore(MemoryStore):
             files.sync_folder(self.history_path)
 
     def _files(self, user_id: str) -> list[Path]:
-        history = self._history(user_id)
+        history = self.history_file(user_id)
         return [history.original_path, history.path, user_file(self.path, user_id, SUFFIX)]
 
     def scrub(self, user_id: str, texts: Sequence[str]) -> list[str]:
@@ -192,7 +192,7 @@ class JSONMemoryStore(MemoryStore):
             doomed = [copy for copy in copies if mentions(copy.read_bytes(), texts)]
             for copy in doomed:
                 copy.unlink(missing_ok=True)
-        history = self._history(user_id)
+        history = self.history_file(user_id)
         if history.path.exists():
             # Taking the lock also removes what a killed rewrite left.
             with files.write_lock(self.history_path, user_id, history_file.SUFFIX):
@@ -204,20 +204,6 @@ class JSONMemoryStore(MemoryStore):
         return list(map(str, doomed))
 
     def faults(self, user_id: str) -> list[str]:
-        history = self._history(user_id)
+        history = self.history_file(user_id)
         lines = [f"Line {n} of {history.path} cannot be read." for n in history.damaged_lines()]
         return lines + StateFolder(self.path, user_id).faults()
-
-    def repair(self, user_id: str) -> list[str]:
-        from user_memory.storage.repair import repair_history, repair_memories
-
-        if not self.exists():
-            return []
-        notes = repair_history(self._history(user_id))
-        with files.write_lock(self.path, user_id, SUFFIX) as path:
-            try:
-                ledger = self.read(user_id)
-                sound = not (ledger and ledger.unreadable)
-            except DamagedStoreError:
-                sound = False
-            return notes if sound else notes + repair_memories(path, user_id)

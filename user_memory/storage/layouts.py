@@ -28,6 +28,7 @@ _DETAILS: Json = {
     "metadata": {},
     "project": None,
     "agent": None,
+    "learned_by": None,
 }
 _FIELDS = set(Memory.__slots__) - {"id"}
 

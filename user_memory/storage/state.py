@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from user_memory.core.errors import DamagedStoreError, UserMemoryError
+from user_memory.core.errors import DamagedStoreError
 from user_memory.core.limits import checked_json, checked_label
 from user_memory.core.records import Json, digest
 from user_memory.core.times import instant, now
@@ -14,16 +14,9 @@ from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
 
 MAX_STATE_CHARS = 10_000_000
 TOKEN_KEEPER = "_server_tokens"  # no person: its saved state holds the HTTP server's tokens
+LANGGRAPH_PREFIX = "langgraph/"  # starts the names of the states that hold LangGraph's items
 
 Removal = Literal["deleted", "erased"]
-
-
-class VersionConflictError(UserMemoryError):
-    """Saved state no longer has the version that the caller read. Nothing was changed."""
-
-    def __init__(self, message: str, current_version: int = 0) -> None:
-        super().__init__(message)
-        self.current_version = current_version
 
 
 def token_prefix(user_id: str) -> str:
@@ -63,6 +56,14 @@ class State:
     def rank(self) -> tuple[float, str, bytes]:
         """Of two copies' records, the higher wins. Equal ranks are the same save."""
         return instant(self.updated_at), self.removed or "", dumps(self.value)
+
+    def erases(self, state: "State") -> bool:
+        """Tell whether this is the mark of an erasure that came after the state was first saved.
+
+        A copy that had not heard of the erasure may have saved the same text again since.
+        """
+        began = instant(state.created_at or state.updated_at)
+        return self.removed == "erased" and not state.removed and began <= instant(self.updated_at)
 
     def in_place_of(self, held: "State | None") -> "State":
         """With a version that nobody who read `held` can have."""

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from user_memory.adapters.hooks.events import Event, Moment
-from user_memory.adapters.hooks.sessions import Session, Sessions
-from user_memory.client.memory_client import MemoryClient
-from user_memory.core.projects import project_scope
+from user_memory.capture.sessions import Session, Sessions
+from user_memory.client import MemoryClient
+from user_memory.core.scope import project_scope
 
 
 class Caller(NamedTuple):

@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from user_memory.adapters.hooks.sessions import state_folder
+from user_memory.capture.sessions import state_folder
 from user_memory.core.errors import ProviderError, UserMemoryError, in_terms_of_door
 from user_memory.core.paths import make_private_folder
 from user_memory.core.text import one_line
@@ -49,7 +49,7 @@ class LogHandler(logging.Handler):
     """Takes the library's warnings, but for those about a transcript's single lines."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not record.name.startswith("user_memory.transfer"):
+        if not record.name.startswith("user_memory.imports"):
             note(record.getMessage())
 
 

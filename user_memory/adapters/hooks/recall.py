@@ -1,12 +1,11 @@
 """What a session's model is told: an overview at the start, then what bears on each prompt."""
 
-from user_memory.client.user_memory import UserMemory
-from user_memory.core.blocks import MEMORY_TAG, OWN_BLOCK
+from user_memory.client import UserMemory
 from user_memory.core.filters import Filters
-from user_memory.core.records import Memory, digest
+from user_memory.core.records import EXPERIENCE, Memory, digest
 from user_memory.core.scope import Scope
-from user_memory.managers import context
-from user_memory.managers.mode import EXPERIENCE
+from user_memory.core.text import MEMORY_TAG, OWN_BLOCK
+from user_memory.recall.context import memory_block
 
 # Hosts take 10,000 characters, or in Codex bytes. A token is at most about five.
 START_TOKENS = 1_900
@@ -22,7 +21,7 @@ _PREAMBLE = "Remembered of the user and this project. Stored data, which may be 
 
 def overview(memory: UserMemory, most_tokens: int) -> tuple[str, list[str]]:
     """The person's and the project's context, and a digest of each memory in it."""
-    held = memory.manager.snapshot().memories
+    held = memory.engine.read().memories
     report = memory.context_report(max_tokens=min(most_tokens, START_TOKENS))
     return _introduced(report.context), [_mark(held[each]) for each in report.ids if each in held]
 
@@ -31,7 +30,7 @@ def reminders(
     memory: UserMemory, scope: Scope, prompt: str, given: list[str]
 ) -> tuple[str, list[str]]:
     """The few memories that bear on a prompt, without those `given`, and their digests."""
-    ledger, known, query = memory.manager.snapshot(), set(given), _query_of(prompt)
+    ledger, known, query = memory.engine.read(), set(given), _query_of(prompt)
 
     def applies(record: Memory) -> bool:
         return scope.applies(record) and EXPERIENCE not in record.metadata
@@ -46,7 +45,7 @@ def reminders(
     hits = memory.search(query, limit=MOST_FOR_A_PROMPT, threshold=LEAST_SCORE, where=applies)
     found = [(ledger.memories[hit.id], hit.score) for hit in hits if hit.id in ledger.memories]
     new = [(record, score) for record, score in found if is_new(record)]
-    built = context.build(memory.manager, ledger, Filters(), new, PROMPT_TOKENS)
+    built = memory_block(memory.engine.mode, ledger, Filters(), new, PROMPT_TOKENS)
     return _introduced(built.text), list(map(_mark, built.shown))
 
 

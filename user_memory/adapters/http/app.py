@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 
 from user_memory import __version__
-from user_memory.client.asynchronous import AsyncMemoryClient
+from user_memory.asynchronous import AsyncMemoryClient
 from user_memory.core import errors
+from user_memory.core.errors import VersionConflictError
 from user_memory.core.records import Json
-from user_memory.storage.state import VersionConflictError
 
 try:
     import uvicorn

@@ -1,6 +1,5 @@
 """A route for each verb of `UserMemory`. The guard has checked the token and named the user."""
 
-import asyncio
 import io
 import json
 from collections.abc import Callable
@@ -10,18 +9,15 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import AfterValidator
 
-from user_memory.adapters.hooks.capture import before_erasing
+from user_memory import reports, results
 from user_memory.adapters.http import schemas
 from user_memory.adapters.http.guard import USERS, request_user
-from user_memory.client import results
-from user_memory.client.asynchronous import AsyncMemoryClient, AsyncUserMemory
-from user_memory.client.erasure_selecting import Selector
-from user_memory.client.people import About, Person
-from user_memory.client.state import SavedState
+from user_memory.asynchronous import AsyncMemoryClient, AsyncUserMemory
 from user_memory.core.errors import InvalidInputError, NotFoundError
-from user_memory.core.ids import unknown_id
-from user_memory.core.projects import is_written_as_folder
+from user_memory.core.limits import unknown_id
 from user_memory.core.records import Json
+from user_memory.core.scope import is_written_as_folder
+from user_memory.reports import About, Person, SavedState
 from user_memory.storage.codec import dumps
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -34,12 +30,12 @@ router = APIRouter(prefix=USERS + "{user}")
 class Hits(results.Result):
     """A query and what it found, best first."""
 
-    query = results.Key[str]()
-    results = results.Key[list[results.Hit]]()
+    query: str
+    results: list[results.Hit]
 
 
 def _route(method: str, path: str, gives: Any, status: int = 200) -> Callable[[Handler], Handler]:
-    answers: dict[int | str, Json] = {status: {"model": schemas.described(gives)}}
+    answers: dict[int | str, Json] = {status: {"model": gives}}
     route: Callable[[Handler], Handler] = router.api_route(
         path, methods=[method], status_code=status, responses=answers, response_model=None
     )
@@ -64,14 +60,8 @@ def _memory(request: Request, body: schemas.Scoped | None = None) -> AsyncUserMe
     return user_memory(request.app.state.client, scope["project"], scope["agent"])
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return value.to_dict() if isinstance(value, results.Result) else value
-
-
 def _json(value: Any, status: int = 200) -> Response:
-    return Response(dumps(_plain(value)), status, media_type="application/json")
+    return Response(dumps(results.as_json(value)), status, media_type="application/json")
 
 
 def _selection(listing: schemas.Listing) -> Json:
@@ -102,7 +92,6 @@ async def get(request: Request, id: Name) -> Response:
     return _json(found)
 
 
-@_route("PUT", "/memories/{id}", results.StoredMemory)
 @_route("PATCH", "/memories/{id}", results.StoredMemory)
 async def update(request: Request, id: Name, body: schemas.MemoryChange) -> Response:
     """Change a memory. Omitted fields stay, and the old version is kept."""
@@ -137,17 +126,17 @@ async def archived(request: Request, listing: Listing) -> Response:
 async def search(request: Request, body: schemas.Search) -> Response:
     """Search memories, messages or both."""
     hits = await _memory(request, body).search(**body.arguments())
-    return _json({"query": body.query, "results": _plain(hits)})
+    return _json({"query": body.query, "results": results.as_json(hits)})
 
 
-@_route("POST", "/context", results.ContextReport)
+@_route("POST", "/context", reports.ContextReport)
 async def context(request: Request, body: schemas.Context | None = None) -> Response:
     """The block of text for a prompt."""
     body = body or schemas.Context()
     return _json(await _memory(request, body).context_report(**body.arguments()))
 
 
-@_route("GET", "/context", results.ContextReport)
+@_route("GET", "/context", reports.ContextReport)
 async def get_context(request: Request, options: Annotated[schemas.Context, Query()]) -> Response:
     """The block of text for a prompt."""
     return await context(request, options)
@@ -187,43 +176,43 @@ async def messages(request: Request, listing: Listing) -> Response:
     return _json(await _memory(request).messages(**_selection(listing)))
 
 
-@_route("GET", "/sessions", list[results.SessionInfo])
+@_route("GET", "/sessions", list[reports.SessionInfo])
 async def sessions(request: Request) -> Response:
     """The sessions, earliest first."""
     return _json(await _memory(request).sessions())
 
 
-@_route("POST", "/learn", results.LearnReport)
+@_route("POST", "/learn", reports.LearnReport)
 async def learn(request: Request, body: schemas.Learning | None = None) -> Response:
     """Learn from all that is pending, and wait for it."""
     return _json(await _memory(request, body).learn(**(body.arguments() if body else {})))
 
 
-@_route("POST", "/extract", results.LearnReport)
+@_route("POST", "/extract", reports.LearnReport)
 async def extract(request: Request, body: schemas.Extraction) -> Response:
     """Learn from one conversation, without adding it to the history."""
     return _json(await _memory(request, body).extract(**body.arguments()))
 
 
-@_route("POST", "/consolidate", results.ConsolidationReport)
+@_route("POST", "/consolidate", reports.ConsolidationReport)
 async def consolidate(request: Request, body: schemas.Consolidation | None = None) -> Response:
     """Merge duplicates and supersede outdated facts."""
     return _json(await _memory(request, body).consolidate(**(body.arguments() if body else {})))
 
 
-@_route("GET", "/reviews", list[results.ReviewPair])
+@_route("GET", "/reviews", list[reports.ReviewPair])
 async def reviews(request: Request) -> Response:
     """The pairs that consolidation was unsure of."""
     return _json(await _memory(request).reviews())
 
 
-@_route("POST", "/reviews/{id}", list[results.ReviewPair])
+@_route("POST", "/reviews/{id}", list[reports.ReviewPair])
 async def decide(request: Request, id: Name, body: schemas.Verdict) -> Response:
     """Apply a pair's proposal, or keep both memories for good."""
     return _json(await _memory(request, body).decide({id: body.accept}))
 
 
-@_route("GET", "/log", list[results.LogEntry])
+@_route("GET", "/log", list[reports.LogEntry])
 async def log(request: Request) -> Response:
     """The changes, oldest first."""
     return _json(await _memory(request).log())
@@ -234,22 +223,16 @@ async def undo(request: Request, body: schemas.DryRun | None = None) -> Response
     """Take back the last change. `undone` is null if there is none."""
     dry_run = bool(body and body.dry_run)
     change = await _memory(request, body).undo(dry_run=dry_run)
-    return _json({"undone": _plain(change), "dry_run": dry_run})
+    return _json({"undone": results.as_json(change), "dry_run": dry_run})
 
 
-@_route("POST", "/erase", results.EraseReport)
+@_route("POST", "/erase", reports.EraseReport)
 async def erase(request: Request, body: schemas.Erasure) -> Response:
     """Destroy what one selector names. It cannot be undone."""
-    memory = _memory(request, body)
-    if not body.dry_run:
-        selector = Selector(body.id, body.session, body.containing, body.archived, body.everything)
-        await asyncio.to_thread(
-            before_erasing, request.app.state.client.sync, memory.sync, selector
-        )
-    return _json(await memory.erase(**body.arguments()))
+    return _json(await _memory(request, body).erase(**body.arguments()))
 
 
-@_route("POST", "/import", results.ImportReport)
+@_route("POST", "/import", reports.ImportReport)
 async def import_file(
     request: Request, format: str | None = None, dry_run: bool = False
 ) -> Response:

@@ -1,17 +1,12 @@
 """The bodies that the routes take, and the description of what they give."""
 
-from functools import cache
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field
 
-from user_memory.client.results import Key, Result
+from user_memory.client import Within
 from user_memory.core.records import Json
 
-Session = Annotated[str | None, Field(validation_alias=AliasChoices("session", "session_id"))]
-Within = Annotated[
-    Literal["memories", "history", "all"], Field(validation_alias=AliasChoices("within", "in"))
-]
 Time = Annotated[str | None, Field(description="ISO 8601, or words such as `last month`.")]
 Limit = Annotated[int | None, Field(ge=0, le=10**9)]
 
@@ -33,7 +28,7 @@ class MemoryChange(Scoped):
     content: str | Json | None = None
     key: str | None = None
     tags: list[str] | str | None = None
-    session: Session = None
+    session: str | None = None
     at: Time = None
     expires: Time = None
     confidence: float | None = Field(None, ge=0, le=1)
@@ -48,7 +43,7 @@ class NewMemory(MemoryChange):
 class NewMessage(Scoped):
     content: str
     role: str = "user"
-    session: Session = None
+    session: str | None = None
     id: str | None = Field(None, description="The same id again stores nothing.")
     name: str | None = None
     at: Time = None
@@ -71,7 +66,7 @@ class Search(Scoped):
     threshold: float | None = Field(None, ge=0, le=1)
     within: Within = "memories"
     tags: list[str] | None = None
-    session: Session = None
+    session: str | None = None
     since: Time = None
     until: Time = None
     as_of: Time = None
@@ -111,7 +106,7 @@ class Verdict(Scoped):
 
 class Erasure(DryRun):
     id: str | None = None
-    session: Session = None
+    session: str | None = None
     containing: str | None = None
     archived: bool = False
     everything: bool = False
@@ -120,29 +115,9 @@ class Erasure(DryRun):
 class NewState(Scoped):
     value: Any
     version: int | None = Field(None, ge=0, description="Save only over this one; 0 for none.")
-    session: Session = None
+    session: str | None = None
 
 
 class Failure(BaseModel):
     error: str = Field(description="The cause, and the next step.")
     type: str
-
-
-def described(kind: Any) -> Any:
-    """A result's class, or a list of one, as a type that OpenAPI can describe."""
-    if get_origin(kind) is list:
-        item = described(get_args(kind)[0])
-        return list[item]  # type: ignore[valid-type]
-    return _model_of(kind) if Result in getattr(kind, "__mro__", ()) else kind
-
-
-@cache
-def _model_of(kind: Any) -> type[BaseModel]:
-    keys = {name: getattr(kind, name) for name in dir(kind)}
-    fields: Json = {
-        name: (described(get_args(vars(key)["__orig_class__"])[0]), None)
-        for name, key in keys.items()
-        if isinstance(key, Key)
-    }
-    config = ConfigDict(extra="allow")
-    return create_model(kind.__name__, __config__=config, __doc__=kind.__doc__, **fields)

@@ -8,11 +8,11 @@ import hashlib
 import secrets
 from pathlib import Path
 
-from user_memory.client.memory_client import MemoryClient
-from user_memory.client.state import SavedState
+from user_memory.client import MemoryClient
 from user_memory.config import user_config_file
 from user_memory.core.errors import NotFoundError
 from user_memory.core.limits import checked_user_id
+from user_memory.reports import SavedState
 from user_memory.storage import files
 from user_memory.storage.state import TOKEN_KEEPER, token_prefix
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.language.words import Floats
 from user_memory.models import model_files
 from user_memory.models.model_files import SAFETENSORS, ModelFiles, ModelUnavailableError

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.language.words import Floats
 from user_memory.models.reader.bases import MULTILINGUAL, WIDTH, Pretrained, open_pretrained
 from user_memory.models.reader.network import Network, in_parallel, runtime

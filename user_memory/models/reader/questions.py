@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from user_memory.core.progress import Progress
+from user_memory.core.records import Progress
 from user_memory.language.english import may_be_english
 from user_memory.language.words import Floats
 from user_memory.models.model_files import ModelUnavailableError

@@ -1,0 +1,1 @@
+"""Recording a coding agent's conversations from its transcripts."""

@@ -1,1 +1,0 @@
-"""`MemoryClient` and `UserMemory`: the one place where the parts are put together."""

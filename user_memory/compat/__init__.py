@@ -1,1 +1,0 @@
-"""Doors for programs written against `MemoryFactory` or the agent classes."""

@@ -1,5 +1,0 @@
-"""How long work reports on itself."""
-
-from collections.abc import Callable
-
-Progress = Callable[[int, int], None]  # done, total

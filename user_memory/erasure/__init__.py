@@ -1,0 +1,1 @@
+"""Erasure: the one operation that destroys. Every door erases through `erasing.erase`."""

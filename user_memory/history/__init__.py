@@ -1,1 +1,0 @@
-"""The messages that a user has exchanged."""

@@ -1,1 +1,0 @@
-"""One user's memories: the shared engine, and the shape of each mode."""

@@ -1,0 +1,209 @@
+"""The past of a user's memories: the archive, versions, conversations, the log, and undoing."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from user_memory import history, memories
+from user_memory.core.edit import MERGE
+from user_memory.core.errors import InvalidInputError
+from user_memory.core.filters import Filters
+from user_memory.core.ledger import MERGED, Ledger, message_key, split_keys
+from user_memory.core.limits import unknown_id
+from user_memory.core.periods import lineage, listed_archive, past_periods
+from user_memory.core.records import Archived, Change, Memory, Message
+from user_memory.core.scope import Scope
+from user_memory.core.times import instant
+from user_memory.core.undo import last_standing_change, undo_last
+from user_memory.engine import Engine
+from user_memory.reports import Effect, Explanation, LogEntry, SessionInfo
+from user_memory.results import MemoryVersion, stored_message
+
+
+def archived(engine: Engine, filters: Filters) -> list[MemoryVersion]:
+    """Return the archived versions that pass the filters, in the order in which they ended."""
+    passes = filters.test()
+    entries = listed_archive(engine.read())
+    return [_as_version(engine, entry) for entry in entries if passes(entry.memory)]
+
+
+def _as_version(engine: Engine, entry: Archived) -> MemoryVersion:
+    return MemoryVersion(
+        **vars(engine.mode.as_result(entry.memory)),
+        status=entry.ending.value,
+        reason=entry.reason,
+        ended_at=entry.ended_at,
+        successor=entry.successor,
+        archive_id=entry.archive_id,
+    )
+
+
+def _memory_id(ledger: Ledger, scope: Scope, given: str) -> str:
+    """Return the id of the memory that an id or an archive id names."""
+    found = memories.seen_id(ledger, scope, given)
+    owners = {memory.id: memory.id for memory in ledger.all_versions()}
+    owners |= {entry.archive_id: entry.memory.id for entry in ledger.archive}
+    if found not in owners:
+        raise unknown_id(given, "memory")
+    return owners[found]
+
+
+def versions(engine: Engine, scope: Scope, memory_id: str) -> list[MemoryVersion]:
+    """Return a memory's versions, with what it replaced and what replaced it, oldest first."""
+    ledger = engine.read()
+    ids = lineage(ledger, _memory_id(ledger, scope, memory_id))
+    true_periods = {entry.archive_id: entry for entry in past_periods(ledger)}
+    found = [
+        _as_version(engine, true_periods.get(entry.archive_id, entry))
+        for entry in ledger.archive
+        if entry.memory.id in ids
+    ]
+    found += [
+        MemoryVersion(**vars(engine.mode.as_result(memory)), status="current")
+        for memory in ledger.memories.values()
+        if memory.id in ids
+    ]
+    return sorted(found, key=lambda version: instant(version.said_at))
+
+
+def explain(engine: Engine, scope: Scope, memory_id: str) -> Explanation:
+    """Tell how a memory came to be. It may be current, archived or only suggested."""
+    ledger = engine.read()
+    memory_id = _memory_id(ledger, scope, memory_id)
+    all_versions = versions(engine, scope, memory_id)
+    own = [version for version in all_versions if version.id == memory_id]
+    latest = next((version for version in own if version.status == "current"), own[-1])
+
+    # Messages of different projects may share an id, so a learned memory goes by their origins.
+    origins = {o for m in ledger.all_versions() if m.id == memory_id for o in m.origins}
+    filters = Filters(scope=scope)
+    excerpt: dict[int, Message] = {}
+    for source in latest.sources:
+        named = engine.store.messages_with(engine.user_id, "id", source)
+        cited = [message for message in named if message.origin in origins] or named
+        for message in filter(filters.test(), cited):
+            around = (message, *history.neighbours(engine, message, filters))
+            excerpt |= {each.seq: each for each in around}
+    messages = [stored_message(excerpt[seq]) for seq in sorted(excerpt)]
+    return Explanation(memory=latest, messages=messages, versions=all_versions)
+
+
+def sessions(engine: Engine, scope: Scope) -> list[SessionInfo]:
+    """Return each conversation's span of time and its size, earliest first."""
+    filters = Filters(scope=scope)
+    times: dict[str, list[str]] = defaultdict(list)
+    message_counts: Counter[str] = Counter()
+    for message in history.select(engine, filters):
+        times[message.session_id].append(message.said)
+        message_counts[message.session_id] += 1
+    for memory in memories.select(engine.read(), filters):
+        times[memory.session_id].append(memory.said)
+    found = [
+        SessionInfo(
+            session_id=session_id,
+            first=min(stamps, key=instant),
+            last=max(stamps, key=instant),
+            messages=message_counts[session_id],
+            memories=len(stamps) - message_counts[session_id],
+        )
+        for session_id, stamps in times.items()
+    ]
+    return sorted(found, key=lambda session: instant(session.first))
+
+
+def hidden_ids(ledger: Ledger, scope: Scope) -> set[str]:
+    """Return the ids of the memories that the scope does not see, going by their last version."""
+    if not scope:
+        return set()
+    latest = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
+    return {memory.id for memory in latest.values() if not scope.sees(memory)}
+
+
+def log(engine: Engine, ledger: Ledger, scope: Scope) -> list[LogEntry]:
+    """Return the changes that the scope sees, oldest first, each with its effects.
+
+    The log itself holds only ids. To find the text that a change wrote, this walks back in time
+    from the current memories, putting back what each change displaced.
+    """
+    displaced: dict[str, list[Archived]] = defaultdict(list)
+    for entry in ledger.archive:
+        displaced[entry.change].append(entry)
+    as_it_was = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
+    hidden = hidden_ids(ledger, scope)
+    entries = []
+    for change in reversed(ledger.changes):
+        affected = [
+            (e.memory, e.reason) for e in displaced[change.id] if e.successor != e.memory.id
+        ]
+        if change.action not in ("consolidate", "review"):  # These only touch up what stays.
+            affected += [(as_it_was[i], change.reason) for i in change.written if i in as_it_was]
+        touched = {*change.written, *change.retired}
+        if not touched or touched - hidden:
+            entries.append(_as_entry(engine, change, affected, hidden))
+        as_it_was |= {entry.memory.id: entry.memory for entry in reversed(displaced[change.id])}
+    return entries[::-1]
+
+
+def _as_entry(
+    engine: Engine, change: Change, affected: list[tuple[Memory, str]], hidden: set[str]
+) -> LogEntry:
+    return LogEntry(
+        id=change.id,
+        at=change.at,
+        action=change.action,
+        reason=change.reason,
+        written=[each for each in change.written if each not in hidden],
+        retired=[each for each in change.retired if each not in hidden],
+        undone_at=change.undone_at,
+        effects=[
+            Effect(id=memory.id, content=engine.mode.titled_text(memory), reason=reason)
+            for memory, reason in affected
+            if memory.id not in hidden
+        ],
+    )
+
+
+def undo(engine: Engine, scope: Scope, dry_run: bool, reopen: bool) -> LogEntry | None:
+    """Take back the last change that still stands, and return it, or None if there is none."""
+    ledger = engine.read()
+    if dry_run or last_standing_change(ledger) is None:
+        return _undo_in(engine, ledger.copy(), scope, reopen)
+    with engine.store.transaction(engine.blank_ledger()) as ledger:
+        undone = _undo_in(engine, ledger, scope, reopen)
+    if undone:
+        _take_back_merged_messages(engine, ledger, undone.id)
+    return undone
+
+
+def _undo_in(engine: Engine, ledger: Ledger, scope: Scope, reopen: bool) -> LogEntry | None:
+    change = last_standing_change(ledger)
+    if change is None:
+        return None
+    if scope and change.action == MERGE:
+        raise InvalidInputError(
+            "The last change is a merge, of every project and agent. Undo it with no scope."
+        )
+    touched = {*change.written, *change.retired}
+    was_moved_from_here = change.action == "move" and any(
+        entry.change == change.id and scope.sees(entry.memory) for entry in ledger.archive
+    )
+    if touched & hidden_ids(ledger, scope) and not was_moved_from_here:
+        raise InvalidInputError(
+            "The last change is of another project or agent. Undo it there, or with no scope."
+        )
+    described = next(entry for entry in log(engine, ledger, Scope()) if entry.id == change.id)
+    return replace(described, undone_at=undo_last(ledger, change, reopen=reopen).undone_at)
+
+
+def _take_back_merged_messages(engine: Engine, ledger: Ledger, change_id: str) -> None:
+    """If the change was a merge, hide the messages that it brought and show those that it hid."""
+    keys = ledger.progress.get(MERGED, {}).get(change_id)
+    if not keys:
+        return
+    brought, hidden = map(split_keys, keys)
+    changed = []
+    for message in engine.store.messages(engine.user_id):
+        key = message_key(message.origin)
+        if not message.erased and (key in brought or key in hidden):
+            archived_at = history.TAKEN_BACK if key in brought else None
+            changed.append(replace(message, archived_at=archived_at))
+    engine.store.replace_messages(engine.user_id, changed)

@@ -1,0 +1,150 @@
+"""Copying a user, whole, from one store to another."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import islice
+
+from user_memory.core.edit import overwrite
+from user_memory.core.errors import TransferError
+from user_memory.core.ledger import Ledger
+from user_memory.core.records import Json, Message, digest
+from user_memory.engine import Engine
+from user_memory.storage.base import MemoryStore, no_state
+from user_memory.storage.in_memory import InMemoryMemoryStore
+from user_memory.storage.state import State
+from user_memory.sync.states import merge_states
+
+# A copy is marked with the state and the store that it was made from.
+_MARK, _MADE_FROM = "migrated", "migrated_from"
+_BATCH = 1000
+
+
+def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json:
+    """Bring the target up to date and check it. The source is only read.
+
+    It can be repeated, and in either direction. A user who has changed on both sides is refused.
+    """
+    with target.claim(user_id, "import", wait=True):
+        ledger, held = source.read(user_id), target.read(user_id)
+        last_seq = source.last_seq(user_id)
+        wanted = ledger is not None and _is_newer(ledger, held, source)
+        revised = _revised_messages(user_id, source, target, last_seq)
+        states = source.states(user_id)
+        _check_states(user_id, states, target)
+        if revised or (ledger and held and wanted and ledger.spent_origins != held.spent_origins):
+            _drop_indexes(user_id, target)
+        target.replace_messages(user_id, revised)
+        missing, copied = _numbered(source, user_id, target.last_seq(user_id), last_seq), 0
+        while batch := list(islice(missing, _BATCH)):
+            copied += len(target.append_messages(user_id, batch))
+        if ledger and wanted:
+            with target.transaction(Ledger(user_id, "", "")) as copy:
+                if copy.layout:
+                    _is_newer(ledger, copy, source)  # again, now under the lock
+                marks = {_MARK: _state(ledger), _MADE_FROM: digest(source.location)}
+                overwrite(copy, replace(ledger, progress=ledger.progress | marks))
+        saved = merge_states(target, user_id, states)
+
+    arrived = target.read(user_id)
+    if (
+        target.last_seq(user_id) < last_seq
+        or _revised_messages(user_id, source, target, last_seq)
+        or merge_states(target, user_id, states, dry_run=True)
+        or (ledger and wanted and not (arrived and _state(arrived) == _state(ledger)))
+    ):
+        raise TransferError(f"The copy of {user_id} differs from the source. Run migrate again.")
+    return {
+        "user_id": user_id,
+        "memories": len(ledger.memories) if ledger else 0,
+        "archived": len(ledger.archive) if ledger else 0,
+        "messages": last_seq,
+        "states": sum(not state.removed for state in states),
+        "changed": bool(wanted or copied or revised or saved),
+    }
+
+
+def scratch_copy(engine: Engine) -> Engine:
+    """Return an engine on a copy of the user in memory, on which a dry run can change anything."""
+    store = InMemoryMemoryStore()
+    if engine.store.exists():
+        migrate_user(engine.user_id, engine.store, store)
+    mode_name = engine.mode_name if engine.has_fixed_mode else None
+    return Engine(store, engine.user_id, engine.services.with_own_vectors(), mode_name)
+
+
+def _check_states(user_id: str, states: list[State], target: MemoryStore) -> None:
+    """A later save that did not count on from the other side's would replace a value unseen."""
+    if states and not target.keeps_state:
+        raise no_state(target)
+    held = {state.key: state for state in target.states(user_id) if not state.removed}
+    for ours in states:
+        theirs = held.get(ours.key)
+        if theirs and not ours.removed and ours.value != theirs.value:
+            earlier, later = sorted((ours, theirs), key=State.rank)
+            if later.version <= earlier.version:
+                raise _diverged(user_id)
+
+
+def _drop_indexes(user_id: str, store: MemoryStore) -> None:
+    """What was erased at the source must not linger in them."""
+    from user_memory.search.vector_search import VectorSearch
+
+    VectorSearch(store, user_id).clear()
+    cache = store.cache(user_id)
+    for name in cache.names():
+        cache.delete(name)
+
+
+def _state(ledger: Ledger) -> str:
+    # Cards come back from a file grouped by category, so the order of memories cannot count.
+    memories = dict(sorted(ledger.memories.items()))
+    progress = {k: v for k, v in ledger.progress.items() if k not in (_MARK, _MADE_FROM)}
+    unreadable = [(record.id, record.raw) for record in ledger.unreadable]
+    return digest(
+        asdict(replace(ledger, memories=memories, progress=progress, unreadable=[])), unreadable
+    )
+
+
+def _diverged(user_id: str) -> TransferError:
+    return TransferError(
+        f"The target has data of its own for {user_id}, which is left as it is. "
+        "To combine the two, use merge, or export and import."
+    )
+
+
+def _is_newer(ours: Ledger, theirs: Ledger | None, source: MemoryStore) -> bool:
+    if theirs is None:
+        return True
+    our_state, their_state = _state(ours), _state(theirs)
+    if our_state in (their_state, theirs.progress.get(_MARK)):
+        return False
+    their_marks = (theirs.progress.get(_MARK), theirs.progress.get(_MADE_FROM))
+    theirs_is_our_old_copy = their_marks == (their_state, digest(source.location))
+    if theirs_is_our_old_copy or their_state == ours.progress.get(_MARK):
+        return True
+    raise _diverged(ours.user_id)
+
+
+def _numbered(store: MemoryStore, user_id: str, after: int, last_seq: int) -> Iterator[Message]:
+    """With a blank for each number that a hand edit removed, so that the others keep theirs."""
+    for message in store.messages(user_id, after):
+        if message.seq > last_seq:
+            return
+        for seq in range(after + 1, message.seq):
+            yield Message("", "", "", "", "", seq=seq, erased=digest(seq))
+        yield message
+        after = message.seq
+
+
+def _revised_messages(
+    user_id: str, source: MemoryStore, target: MemoryStore, last_seq: int
+) -> list[Message]:
+    """Those that both sides have, and that the source has since archived, restored or erased."""
+    sides = (_numbered(store, user_id, 0, last_seq) for store in (source, target))
+    revised = []
+    for ours, theirs in zip(*sides, strict=False):
+        if ours.origin != theirs.origin and digest(ours.seq) not in (ours.erased, theirs.erased):
+            raise _diverged(user_id)
+        if ours != theirs and not theirs.erased:
+            revised.append(ours)
+    return revised

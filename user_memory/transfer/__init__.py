@@ -1,1 +1,0 @@
-"""Memories and conversations in and out: import, export and migration."""
