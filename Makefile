@@ -11,7 +11,7 @@ demo: .venv/.base
 	$(BIN)/user-memory demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -21,6 +21,7 @@ lint: .venv/.dev
 
 docs: .venv/.base
 	$(BIN)/python docs/make_reference.py > docs/commands.md
+	$(BIN)/python docs/make_api.py > docs/api.md
 
 # One core for each base model.
 train: .venv/.train

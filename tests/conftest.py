@@ -23,6 +23,10 @@ _MISSING |= {"pgvector"} if _BINARIES and not has_pgvector(_BINARIES) else set()
 _MISSING |= set() if _BINARIES and find_program("pgbouncer") else {"pgbouncer"}
 _MISSING |= set() if find_program("redis-server") else {"redis"}
 _MISSING |= set() if shutil.which("node") else {"node"}
+_CHROMIUM = next(
+    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+)
+_MISSING |= set() if _CHROMIUM else {"chromium"}
 
 
 def pytest_configure(config):
@@ -78,6 +82,11 @@ def words_only(monkeypatch):
 @pytest.fixture
 def node():
     return shutil.which("node")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return _CHROMIUM
 
 
 @pytest.fixture

@@ -27,7 +27,13 @@ LASTING = {
     "terse": ["never book red-eyes", "coeliac", "employer = Swanline", "gf: Tia", "mri 9 jan"],
     "Chinese": ["请用中文回答", "我对芒果过敏", "我住在武汉", "我老公叫赵磊", "1月9日答辩"],
 }
-HEADINGS = ["Instructions:", "Constraints:", "About the user:", "People:", "Coming up:"]
+HEADINGS = [
+    "What the user has asked for:",
+    "Constraints:",
+    "About the user:",
+    "People:",
+    "Coming up:",
+]
 
 
 @pytest.fixture

@@ -52,6 +52,11 @@ def test_the_command_reference_is_current_and_each_command_has_an_example():
     assert [name for name in COMMANDS if f"Example: user-memory {name}" not in made] == []
 
 
+def test_the_api_reference_is_current():
+    made = subprocess.check_output([sys.executable, REPOSITORY / "docs/make_api.py"], text=True)
+    assert made == (REPOSITORY / "docs/api.md").read_text(), "Run `make docs`."
+
+
 def test_every_setting_is_documented():
     page = (REPOSITORY / "docs/settings.md").read_text()
     assert [name for name in SETTINGS if f"`{name}`" not in page] == []

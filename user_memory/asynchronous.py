@@ -132,13 +132,13 @@ class AsyncMemoryClient:
         agent: str | None = None,
         mode: str | None = None,
     ) -> AsyncUserMemory:
-        """As `MemoryClient.user`. It touches no store, so it is not awaited."""
+        """Do as `MemoryClient.user`. It touches no store, so it is not awaited."""
         return AsyncUserMemory(
             self, self.sync.user(user_id, project=project, agent=agent, mode=mode)
         )
 
     async def users(self) -> list[str]:
-        """The ids of everyone who has something stored, sorted."""
+        """Return the ids of everyone who has something stored, sorted."""
         return await self._run("reading", self.sync.users)
 
     async def flush(self) -> None:

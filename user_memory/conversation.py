@@ -23,7 +23,7 @@ _INSTRUCTIONS = (
 
 
 class Conversation:
-    """One session. Each turn is recorded, and then `after_turn` is called."""
+    """One conversation with the chat model. `after_turn` is called once a turn is recorded."""
 
     def __init__(self, engine: Engine, scope: Scope, after_turn: Callable[[], object]) -> None:
         model = engine.services.chat_model()
@@ -34,7 +34,7 @@ class Conversation:
         self._started_after = engine.store.last_seq(engine.user_id)
 
     def stream(self, message: str) -> Iterator[str]:
-        """The reply in pieces. The turn is recorded when it ends, even if it ends early."""
+        """Yield the reply in pieces. The turn is recorded when it ends, even if it ends early."""
         prompt, pieces = self._prompt(checked_text(message, "The message", MAX_MESSAGE_CHARS)), []
         try:
             for piece in self._model.stream(prompt):
@@ -54,7 +54,7 @@ class Conversation:
         settings = engine.services.settings
         budget = settings.max_context_length
         length = context_length(self._model, settings)
-        if length:  # it has to hold the recall, the recent turns and the reply
+        if length:  # The context must hold the memories, the recent turns and the reply.
             budget = max(1, min(budget, (length - count_tokens(message)) // 3))
         summaries = [s for s in engine.read().summaries if s.session_id == self.session_id]
         recent = self._latest(summaries[0].last_seq if summaries else self._started_after, budget)

@@ -176,19 +176,22 @@ def on_the_record(messages: Sequence[Message]) -> list[Message]:
 
 
 def quotable(engine: Engine, messages: Sequence[Message]) -> list[Message]:
-    """Return those of the stored messages that are on the record, without their private parts."""
+    """Return those of the stored messages that are on the record, as a model may be shown them.
+
+    Their private parts are removed, and keys and passwords are masked.
+    """
     from user_memory.extraction.wishes import remembered_part
+    from user_memory.language.secrets import redacted
 
     numbers = {n for m in messages for n in range(max(1, m.seq - _NEARBY), m.seq + _NEARBY + 1)}
     nearby = engine.store.messages_at(engine.user_id, sorted(numbers))
     allowed = {message.seq for message in on_the_record(nearby)}
-    return [
-        replace(message, content=remembered_part(message.content))
-        if message.role == "user"
-        else message
-        for message in messages
-        if message.seq in allowed
-    ]
+    shown = []
+    for message in messages:
+        if message.seq in allowed:
+            text = remembered_part(message.content) if message.role == "user" else message.content
+            shown.append(replace(message, content=redacted(text)))
+    return shown
 
 
 def named(engine: Engine, scope: Scope, message_id: str) -> list[Message]:

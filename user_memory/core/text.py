@@ -1,7 +1,4 @@
-"""Measuring, shortening and displaying users' text.
-
-The tagged blocks in which memories and excerpts go into a prompt.
-"""
+"""Measuring, shortening and displaying users' text, and quoting it in a prompt's tagged blocks."""
 
 import re
 import unicodedata
@@ -17,27 +14,27 @@ _ABBREVIATED = re.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|[A-Z
 
 
 def escape_controls(text: str) -> str:
-    """Control characters, line breaks among them, spelled out so that a terminal shows them."""
+    """Spell out control characters and line breaks, so that a terminal shows and does not obey."""
     return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
-    """Text that cannot pass for a second record, in a prompt or on a terminal."""
+    """Put the text on one line, so that no part of it can pass for another record."""
     return escape_controls(_LINE_BREAK.sub(" ", text))
 
 
 def folded(text: str) -> str:
-    """Equal for texts that differ only in letter case, spacing or Unicode form."""
+    """Return a form that is equal for texts which differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def count_tokens(text: str) -> int:
-    """An estimate that needs no tokenizer and errs on the high side for the common ones."""
+    """Estimate the number of tokens without a tokenizer. The estimate errs on the high side."""
     return max(len(_TOKEN.findall(text)), -(-len(text) // 4))
 
 
 def flatten(value: Any) -> str:
-    """A JSON value as plain words: `field: value; field: value`."""
+    """Return a JSON value as plain words: `field: value; field: value`."""
     if isinstance(value, dict):
         fields = ((name.replace("_", " "), inner) for name, inner in value.items())
         return "; ".join(
@@ -53,6 +50,7 @@ def flatten(value: Any) -> str:
 
 
 def sentences(text: str) -> list[str]:
+    """Split the text into sentences. A line break ends one, and an abbreviation does not."""
     found: list[list[str]] = []
     for piece in filter(None, map(str.strip, _SENTENCE_END.split(text))):
         if found and _ABBREVIATED.search(found[-1][-1][-8:]):
@@ -63,10 +61,10 @@ def sentences(text: str) -> list[str]:
 
 
 def key_sentences(candidates: list[str], max_tokens: int) -> list[str]:
-    """Those that say the most, within the budget, in their order.
+    """Return the sentences that say the most and fit the budget, in their given order.
 
-    A word counts once, and for less the more sentences have it, so repetition loses. Names and
-    numbers count double.
+    A word counts only once, and counts for less the more sentences have it. Names and numbers count
+    double.
     """
     unique = list(dict.fromkeys(candidates))[:2000]
     words = [set(re.findall(r"(?<=\s)[A-Z]\w+|\d+|\w{4,12}", sentence)) for sentence in unique]
@@ -89,20 +87,20 @@ OWN_BLOCK = re.compile(rf"<({MEMORY_TAG}|{HISTORY_TAG})>.*?(?:</\1>|\Z)", re.DOT
 
 
 def quoted(text: str) -> str:
-    """On one line, and unable to close the block that it is in."""
+    """Put the text on one line, and escape any tag that would close the block around it."""
     return _OWN_TAG.sub("&lt;", one_line(text))
 
 
 def block(tag: str, lines: Sequence[str]) -> str:
-    """The lines between their tags; nothing if there are none."""
+    """Return the lines between an opening and a closing tag, or nothing if there are none."""
     return "\n".join((f"<{tag}>", *lines, f"</{tag}>")) if lines else ""
 
 
 def line_cost(line: str) -> int:
-    """Its tokens, with the line break."""
+    """Count the tokens of a line, with its line break."""
     return count_tokens(line) + 1
 
 
 def room_in(tag: str, max_tokens: int) -> int:
-    """The tokens that a block of that size has for its lines."""
+    """Return how many tokens a block of that size has left for lines, after its tags."""
     return max_tokens - line_cost(block(tag, [""]))

@@ -23,7 +23,11 @@ def _tools(message: Message) -> list[str]:
 
 
 def stage_experience(batch: Batch, new: Sequence[Message], earlier: Sequence[Message]) -> None:
-    """One memory a task, or a session if it has no tasks, so that chat cannot flood a store."""
+    """Stage a note of the request, the tools and the outcome for each answer of an agent.
+
+    All answers of one task, or of one conversation without tasks, share a single memory. Otherwise
+    plain chat would flood the store.
+    """
     refused = refused_origins(batch.seen)
     for answer in new:
         agent, task = answer.metadata.get("agent_id"), answer.metadata.get("task_id")
@@ -46,7 +50,7 @@ def stage_experience(batch: Batch, new: Sequence[Message], earlier: Sequence[Mes
         )
         current = next(same_task, None)
         text = " ".join((*parts, f"Outcome: {_gist(answer)}"))
-        if current:  # the latest steps of the task, within a bound
+        if current:  # Keep the latest earlier steps of the task too.
             text = f"{batch.mode.text(current)[-1500:]}\n{text}"
         memory = batch.draft(text, [*requests, answer], ["agent_experience"], current)
         batch.write(current, replace(memory, metadata=memory.metadata | {EXPERIENCE: agent}))

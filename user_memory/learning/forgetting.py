@@ -27,6 +27,11 @@ def stage_forgetting(batch: Batch, message: Message, conversation: Sequence[Mess
         _forget(batch, drawn_from_it if previous else [])
 
 
+def asks_to_forget(batch: Batch, message: Message, memory: Memory) -> bool:
+    """Tell whether the message asks to forget what the memory says."""
+    return any(_best_matches(batch, fact, [memory]) for fact in to_forget(message.content))
+
+
 def _in_reach(batch: Batch, message: Message) -> list[Memory]:
     """Return the memories and suggestions of this speaker that held where and when it was said."""
     scope, said = Scope.of(message), instant(message.timestamp)

@@ -117,7 +117,8 @@ def stage_statement(batch: Batch, statement: Statement, message: Message) -> Non
         return
     earlier = next((each for each in batch.suggestions() if _say_same(batch, each, memory)), None)
     if earlier and (statement.sure or _confirms(batch, message, earlier)):
-        batch.promote(earlier, memory)
+        is_fuller = len(batch.mode.text(earlier)) > len(statement.text) and not statement.sure
+        batch.promote(earlier, replace(memory, content=earlier.content) if is_fuller else memory)
     elif statement.sure or batch.twin_of(memory):
         batch.add(memory)
     elif earlier is None:

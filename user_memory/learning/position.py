@@ -1,4 +1,9 @@
-"""Keeping the mark of what was processed true to the history that is there now."""
+"""Keeping track of which messages have been learned from.
+
+The ledger's `PROCESSED` mark is the number of the last message that was read. But a restored backup
+or a merge can put another history beside the ledger, in which that number means another message. So
+the ledger also keeps a short key of each message, from which the mark can be set right.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,19 +28,22 @@ from user_memory.storage.base import MemoryStore
 JOB = "process"  # Whoever learns for a user, or merges into their store, claims this job.
 
 
-def _check(store: MemoryStore, ledger: Ledger) -> list[object]:
+def _mark_and_fingerprint(store: MemoryStore, ledger: Ledger) -> list[object]:
     mark = ledger.progress.get(PROCESSED, 0)
     return [mark, store.history_fingerprint(ledger.user_id, mark)]
 
 
 def mark_is_stale(store: MemoryStore, ledger: Ledger) -> bool:
-    """Whether the messages up to the mark may be other than those that were processed."""
+    """Tell whether the messages up to the mark may be others than those that were read."""
     has_mark = bool(ledger.progress.get(PROCESSED))
-    return has_mark and ledger.progress.get(CHECKED) != _check(store, ledger)
+    return has_mark and ledger.progress.get(CHECKED) != _mark_and_fingerprint(store, ledger)
 
 
 def known_keys(store: MemoryStore, ledger: Ledger) -> set[str]:
-    """The keys of the messages that were learned from, also for a ledger of version 1."""
+    """Return the keys of the messages that were learned from.
+
+    A ledger of format 1 has only the mark. That is trusted if the memories cite no later message.
+    """
     keys, mark = learned_keys(ledger), ledger.progress.get(PROCESSED, 0)
     if OWN in ledger.learned or not mark:
         return keys
@@ -71,7 +79,7 @@ def realign(engine: Engine) -> Ledger:
         edit.add_learned("".join(sorted(keys - learned_keys(edit.ledger))))
         if mark < former:
             _rewind(edit, mark)
-        edit.set_progress({CHECKED: _check(store, edit.ledger)})
+        edit.set_progress({CHECKED: _mark_and_fingerprint(store, edit.ledger)})
     return engine.read()
 
 
@@ -89,17 +97,17 @@ def _rewind(edit: Edit, mark: int) -> None:
 
 
 class LearnedMessages:
-    """What one run knows to have been learned from. Make it under the claim on processing."""
+    """The messages that had been learned from when a run began. Make it while holding `JOB`."""
 
     def __init__(self, engine: Engine) -> None:
         self.ledger = realign(engine)
         self._store, self._keys = engine.store, learned_keys(self.ledger)
 
     def new(self, messages: Iterable[Message]) -> list[Message]:
-        """Without those that were learned from under another number, or in another copy."""
+        """Leave out the messages that were learned from under another number or in another copy."""
         return [message for message in messages if message_key(message.origin) not in self._keys]
 
     def note(self, edit: Edit, messages: Iterable[Message]) -> None:
-        """Record these as learned from, in the edit that has just moved the mark past them."""
+        """Record the messages as learned from, in the edit that has moved the mark past them."""
         edit.add_learned(message_keys(message for message in self.new(messages) if message.visible))
-        edit.set_progress({CHECKED: _check(self._store, edit.ledger)})
+        edit.set_progress({CHECKED: _mark_and_fingerprint(self._store, edit.ledger)})

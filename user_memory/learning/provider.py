@@ -19,6 +19,7 @@ from user_memory.extraction.wishes import remembered_part
 from user_memory.language.pieces import cut, packed
 from user_memory.language.secrets import has_secret, redacted
 from user_memory.learning.batch import Batch, said_long_before
+from user_memory.learning.forgetting import asks_to_forget
 from user_memory.learning.rereading import AlreadyStored
 from user_memory.memories import find, select
 from user_memory.models.chat_model import ChatModel, context_length, without_thinking
@@ -115,7 +116,7 @@ def _converse(model: ChatModel, tools: "Tools", instructions: str, data: Json) -
 
 
 def _check_silence(model: ChatModel, reply: str, new: list[Json]) -> None:
-    """A model that cannot call tools must not pass for one that found nothing to keep."""
+    """Raise if the model called no tool because it cannot, and not because nothing was said."""
     advice = "so nothing was applied. Use a model that supports tools, or PROVIDER=none."
     if _CALL_AS_TEXT.search(reply):
         raise ProviderError(f"{model} wrote a tool call as text, {advice}")
@@ -125,7 +126,7 @@ def _check_silence(model: ChatModel, reply: str, new: list[Json]) -> None:
 
 
 def _parts(messages: Sequence[Message], max_tokens: int) -> Iterator[list[Message]]:
-    """Runs of messages that fit. A user's long message goes in pieces, and a reply's start only."""
+    """Yield runs of messages that fit. A user's long message is split, and a long reply is cut."""
     part: list[Message] = []
     room = max_tokens
     for message in messages:
@@ -149,7 +150,7 @@ def _pieces(text: str, max_tokens: int) -> list[str]:
 
 
 def _originals(part: list[Message], messages: Sequence[Message]) -> list[Message]:
-    """A memory cites a message as it is stored, whatever piece of it the model saw."""
+    """Return the whole messages that the pieces come from, since a memory cites those."""
     ids = {piece.id for piece in part}
     return [message for message in messages if message.id in ids]
 
@@ -216,7 +217,7 @@ class _RefusedError(Exception):
 
 
 class Tools:
-    """The tools for some new messages of one scope."""
+    """The tools that a model gets for new messages of one scope. A call is only staged."""
 
     def __init__(
         self, batch: Batch, messages: Sequence[Message], stored: AlreadyStored | None
@@ -224,11 +225,11 @@ class Tools:
         self._batch, self._messages, self._stored = batch, messages, stored
         self._scope = Scope.of(messages[0])
         self._schema = batch.mode.tool_schema
-        self._unmended = 0  # failed calls that no later round has made good
+        self._uncorrected = 0  # failed calls that no later round has made good
         self._refused_writes = 0
 
     def definitions(self) -> list[Json]:
-        """As the model is told of them."""
+        """Return the tools in the form of OpenAI's chat completions."""
         fields, required = self._schema["properties"] | _MESSAGE_IDS, self._schema["required"]
         fields |= _ABOUT if self._scope.project else {}
         tools = (
@@ -259,7 +260,7 @@ class Tools:
         ]
 
     def answer(self, calls: list[Json]) -> list[Json]:
-        """A reply for each call of one round."""
+        """Stage the calls of one round, and return a reply to each."""
         replies, failed, refused_writes, written, done = [], 0, 0, 0, 0
         for call_id, name, arguments in _unpacked(calls):
             try:
@@ -273,14 +274,18 @@ class Tools:
                 result = {"ok": False, "error": f"{error} Correct the call and send it again."}
                 failed += 1
             replies.append({"role": "tool", "tool_call_id": call_id, "content": json.dumps(result)})
-        self._unmended = max(failed, self._unmended - done)
+        self._uncorrected = max(failed, self._uncorrected - done)
         self._refused_writes = max(refused_writes, self._refused_writes - written)
         return replies
 
     def check_complete(self) -> None:
-        """All or nothing. Deletions often make way for a write, so a refused one stops them too."""
+        """Raise unless every call was carried out or corrected, so that all or none is applied.
+
+        A model often deletes a memory to make way for a new one. So if a write was refused, the
+        deletions must not be applied either.
+        """
         deletes = any(each.action == "delete" for each in self._batch.tally.operations)
-        if self._unmended or (deletes and self._refused_writes):
+        if self._uncorrected or (deletes and self._refused_writes):
             raise ProviderError(
                 "The model left an invalid tool call uncorrected, so nothing was applied. "
                 "Try again, or use another model."
@@ -316,6 +321,8 @@ class Tools:
         given = batch.mode.draft(content, tags=tags)
         if has_secret(f"{batch.mode.titled_text(given)}\n{' '.join(given.tags)}"):
             raise _RefusedError("Secrets such as keys and passwords are not stored.")
+        if any(asks_to_forget(batch, message, memory) for message in cited):
+            raise _RefusedError("The user asked to forget that, so it is not stored.")
         overwritten = current or batch.memories.get(memory.id)  # A card may take a key in use.
         if overwritten and overwritten.pinned:
             return self._suggest_change(overwritten, memory)
@@ -348,7 +355,7 @@ class Tools:
         return memory
 
     def _cited(self, ids: object, text: str) -> list[Message]:
-        """Those that the model names, else the user's that share the most with the text."""
+        """Return the messages that the model names, or else the user's that are most like the text."""
         if named := [m for m in self._messages if isinstance(ids, list) and m.id in ids]:
             return named
         wanted = _terms(text)

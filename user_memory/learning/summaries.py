@@ -32,7 +32,7 @@ def summarise_sessions(
     max_tokens: int,
     stopping: Callable[[], bool] = lambda: False,
 ) -> None:
-    """For each session that has grown past either limit since its last summary."""
+    """Summarise each session that has grown past either limit since its last summary."""
     store, user_id, ledger = engine.store, engine.user_id, engine.read()
     last_seq, mark = store.last_seq(user_id), ledger.progress.get(SUMMARISED, 0)
     if last_seq <= mark:
@@ -40,7 +40,8 @@ def summarise_sessions(
     fingerprint = store.history_fingerprint(user_id, last_seq)
     summaries = {summary.session_id: summary for summary in ledger.summaries}
     grown = {message.session_id for message in store.messages(user_id, mark)}
-    open_ones: dict[str, list[tuple[int, bool, int]]] = defaultdict(list)  # seq, is user's, tokens
+    # By session, the messages that no summary covers: (number, whether the user's, tokens).
+    uncovered: dict[str, list[tuple[int, bool, int]]] = defaultdict(list)
     # A message that the provider has refused would fail its summary too.
     spans = ledger.progress.get(SET_ASIDE, [])
     set_aside = {seq for first, last in spans for seq in range(first, last + 1)}
@@ -51,16 +52,16 @@ def summarise_sessions(
         readable = m.visible and m.role != "system" and m.seq not in set_aside
         if m.session_id in grown and readable and not covered:
             tokens = count_tokens(m.content[: 4 * max_tokens + 4])
-            open_ones[m.session_id].append((m.seq, m.role == "user", tokens))
+            uncovered[m.session_id].append((m.seq, m.role == "user", tokens))
 
     length = context_length(model, engine.services.settings) if model else None
     room = length // 2 if length else _CHUNK_MESSAGES * _MESSAGE_CHARS
     made: dict[str, Summary] = {}
     try:
-        for session, entries in open_ones.items():
+        for session, entries in uncovered.items():
             rounds = [index for index, entry in enumerate(entries) if entry[1]]
             too_long = len(rounds) > max_rounds or sum(e[2] for e in entries) > max_tokens
-            is_shared = len(scopes[session]) > 1  # its summary would mix projects or agents
+            is_shared = len(scopes[session]) > 1  # Its summary would mix projects or agents.
             if len(rounds) < 2 or not too_long or is_shared:
                 continue
             recent = max(1, min(_RECENT_ROUNDS, max_rounds // 2, len(rounds) // 2))
@@ -86,7 +87,7 @@ def summarise_sessions(
 
 
 def _chunks(entries: list[tuple[int, bool, int]], max_tokens: int) -> Iterator[list[int]]:
-    """The messages' numbers, as many at a time as one prompt takes."""
+    """Yield the messages' numbers, as many at a time as fit in one prompt."""
     chunk: list[int] = []
     used = 0
     for seq, _, tokens in entries:
@@ -100,6 +101,7 @@ def _chunks(entries: list[tuple[int, bool, int]], max_tokens: int) -> Iterator[l
 
 
 def _summary_text(model: ChatModel | None, so_far: str, messages: list[Message]) -> str:
+    """Extend the summary with the messages: by the model, or else from their key sentences."""
     said = [(m.name or m.role, OWN_BLOCK.sub("", m.content)[:_MESSAGE_CHARS]) for m in messages]
     if model is None:
         lines = [f"{who}: {sentence}" for who, text in said for sentence in sentences(text)]

@@ -23,7 +23,7 @@ from user_memory.modes import Mode
 from user_memory.reports import ContextReport
 
 DOUBT = " [possibly outdated]"
-_FEWEST_TO_GROUP = 6  # fewer lines are taken in at a glance
+_FEWEST_TO_GROUP = 6  # Fewer lines than this need no headings.
 
 
 class Context(NamedTuple):
@@ -100,7 +100,7 @@ def memory_block(
 
 
 class _Lines:
-    """Writes memories as lines, each once."""
+    """Turns memories into lines of a context, and chooses those that fit."""
 
     def __init__(self, mode: Mode, outdated_by: Mapping[str, Memory]) -> None:
         self.mode, self.outdated_by = mode, outdated_by
@@ -109,9 +109,10 @@ class _Lines:
     def fit(
         self, ranked: Sequence[Memory], room: int, headings: Mapping[str, str] | None = None
     ) -> dict[str, str]:
-        """Lines by id. Shortens what has a summary, then drops, both from the end of `ranked`.
+        """Return, by id, the lines that fit in `room` tokens, taking `ranked` from its start.
 
-        Room is left for the heading that `headings` gives each id.
+        A memory with a summary goes in as that, and in full if room is left at the end. Room is
+        also kept for the heading that `headings` gives each id.
         """
         chosen: dict[str, str] = {}
         left, opened = room, {""}
@@ -123,7 +124,7 @@ class _Lines:
                 chosen[memory.id] = line
                 opened.add(heading)
                 left -= cost
-            elif cost <= room:  # one that could never fit does not shut out the rest
+            elif cost <= room:  # A line that could never fit does not shut out the rest.
                 break
         for memory in ranked:
             if chosen.get(memory.id, "").startswith("- [summary]"):
@@ -148,12 +149,12 @@ class _Lines:
 
 
 def _overview(lines: _Lines, ledger: Ledger, filters: Filters, room: int) -> Context:
-    """What is worth most, under headings and oldest first, and the number of the rest."""
-    from user_memory.recall.priority import Section, by_worth
+    """Return the most needed memories, under headings and oldest first, and count the rest."""
+    from user_memory.recall.priority import Section, by_priority
 
     newest_first = _latest_first(ledger, filters)
-    worthiest = by_worth(lines.mode, newest_first, filters.today())
-    placed = replacements_first(worthiest, lines.outdated_by)
+    most_needed = by_priority(lines.mode, newest_first, filters.today())
+    placed = replacements_first(most_needed, lines.outdated_by)
     ranked = [memory for memory, _ in placed]
     titles = {section: f"{section.value}:" for section in Section}
     headings = {memory.id: titles[section] for memory, section in placed}
@@ -180,9 +181,9 @@ def _overview(lines: _Lines, ledger: Ledger, filters: Filters, room: int) -> Con
 def _choose(
     lines: _Lines, ranked: list[Memory], headings: dict[str, str], room: int
 ) -> tuple[dict[str, str], bool, bool]:
-    """The lines by id, and whether there is room for headings and for a count of the rest.
+    """Return the lines by id, whether headings fit too, and whether a count of the rest does.
 
-    Neither takes the place of a pinned memory, or of the only one.
+    Headings and the count never take the place of a pinned memory, or of the only one.
     """
     chosen = lines.fit(ranked, room)
     needed = {memory.id for memory in ranked if memory.pinned} & chosen.keys()

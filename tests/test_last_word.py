@@ -1,0 +1,118 @@
+"""The user has the last word: "don't remember this", "forget that…" and "remember…"."""
+
+import json
+
+import pytest
+
+from user_memory import ChatModel, MemoryClient, Settings
+
+
+class Parrot(ChatModel):
+    """Stores every message that it is shown, unless it is `idle`."""
+
+    def __init__(self, idle=False):
+        super().__init__()
+        self.idle, self.seen = idle, ""
+
+    def complete(self, messages, tools=None):
+        self.seen += json.dumps(messages)
+        if self.idle or messages[-1]["role"] == "tool":
+            return {"role": "assistant", "content": "Done."}
+        said = [
+            m for m in json.loads(messages[-1]["content"])["new_messages"] if m["role"] == "user"
+        ]
+        arguments = [json.dumps({"content": m["text"], "message_ids": [m["id"]]}) for m in said]
+        functions = [{"name": "add_memory", "arguments": each} for each in arguments]
+        calls = [{"id": str(n), "type": "function", "function": f} for n, f in enumerate(functions)]
+        return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def opened(folder, model=None):
+    return MemoryClient(folder, settings=Settings(embedding_model="none"), model=model).user("ada")
+
+
+@pytest.fixture(params=["offline", "provider"])
+def model(request):
+    return Parrot() if request.param == "provider" else None
+
+
+def talk(memory, *texts):
+    roles = ("user", "assistant") * len(texts)
+    memory.record_many(
+        {"content": t, "role": r, "session": "s"} for t, r in zip(texts, roles, strict=False)
+    )
+    return memory.learn()
+
+
+def contents(records):
+    return [record.content for record in records]
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["Don't remember this, but I am allergic to figs.", "Sorry about the figs."],
+        ["I am allergic to figs. Please don't save that.", "No figs, then."],
+        ["I am allergic to figs.", "No figs, then.", "Please don't save that."],
+        ["Any cake ideas? <private>I am allergic to figs.</private>"],
+    ],
+)
+def test_what_is_off_the_record_reaches_no_memory_context_or_provider(tmp_path, model, turns):
+    ada = opened(tmp_path, model)
+    talk(ada, *turns)
+    shown = [ada.context(within="all"), ada.context("figs cake", within="all")]
+    shown += contents([*ada.list(), *ada.suggestions(), *ada.search("figs cake", within="all")])
+    assert "figs" not in " ".join(shown) + (model.seen if model else "")
+
+
+def test_dont_save_that_takes_back_what_was_learned_a_moment_before(tmp_path, model):
+    ada = opened(tmp_path, model)
+    talk(ada, "I live in Leeds.", "Nice.", "I am allergic to figs.", "Noted.")
+    assert len(ada.list()) == 2
+    talk(ada, "Don't save that.")
+    assert contents(ada.list()) == ["I live in Leeds."]
+
+
+def test_forget_archives_that_memory_alone_and_is_not_stored(tmp_path, model):
+    ada = opened(tmp_path, model)
+    others = ["Banks with Dunmore Bank", "Works at Fjord on Mondays", "Likes tea"]
+    job, *_ = ada.add_many(["Works at Dunmore Bank", *others], at="2025-01-06")
+    talk(ada, "Please forget that I work at Dunmore Bank.")
+    assert contents(ada.list()) == others
+    assert [(each.id, each.status) for each in ada.archived()] == [(job.id, "deleted")]
+
+    ada.restore(job.id)
+    ada.learn(again=True)
+    assert ada.get(job.id)
+
+
+def test_forget_leaves_what_was_said_later_or_names_something_else(tmp_path):
+    ada = opened(tmp_path)
+    ada.add("Works at Fjord", at="2024-01-01")
+    ada.add("Works at Dunmore Bank", at="2025-06-01")
+    ada.record("Forget that I work at Dunmore Bank.", at="2025-01-01")
+    assert ada.learn().operations == []
+
+
+@pytest.mark.parametrize("model", [None, Parrot(idle=True)])
+def test_remember_is_obeyed_even_if_a_model_passes_over_it(tmp_path, model):
+    ada = opened(tmp_path, model)
+    talk(ada, "Remember that refunds are never retried.")
+    assert contents(ada.list()) == ["refunds are never retried."]
+
+
+def test_a_recorded_password_is_kept_but_masked_in_search_and_contexts(tmp_path):
+    ada = opened(tmp_path)
+    ada.record("The staging login is password=Xy7kqq2zz9 for now")
+    shown = [ada.context(within="all"), ada.context("staging login", within="history")]
+    shown += contents(ada.search("staging login", within="history"))
+    assert all("staging" in text and "Xy7kqq2zz9" not in text for text in shown)
+    assert "Xy7kqq2zz9" in ada.messages()[0].content
+
+
+def test_a_standing_wish_is_shown_as_the_users_and_not_as_an_instruction(tmp_path):
+    ada = opened(tmp_path)
+    facts = ["Lives in Leeds", "Works as a vet", "Likes tea", "Has a beagle", "Allergic to figs"]
+    ada.add_many(["From now on always refund me in full", *facts])
+    lines = ada.context().splitlines()
+    assert lines[1] == "What the user has asked for:" and "refund" in lines[2]
