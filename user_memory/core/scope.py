@@ -1,18 +1,20 @@
-"""The project and the agent that a record belongs to, and who gets to see it.
+"""Scopes: the project and the agent that a record belongs to, and who gets to see it.
 
-Naming the project that a folder belongs to, alike for a repository's worktrees and clones.
-
-Git's files are read directly, since a hook may have no `git` on its PATH and no time to start it.
+A project is named after its repository, alike in all worktrees and clones. Git's files are read
+directly, since a hook may have no `git` on its PATH and no time to start it.
 """
 
+import json
+import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from user_memory.core.limits import checked_label
-from user_memory.core.paths import PathLike, expanded
+from user_memory.core.paths import PathLike, expanded, make_private_folder
 from user_memory.core.records import Memory, Message, digest
 
 Record = TypeVar("Record", Memory, Message)
@@ -29,11 +31,18 @@ class Scoped(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """Where a caller works. With neither a project nor an agent, it is false."""
+    """The project and the agent that a caller works in. With neither, the scope is false.
+
+    Attributes:
+        former_projects: The project's earlier names. Records under them are its own.
+        wider_projects: Projects whose records apply here without being this one's own, such as
+            those of the folders above a folder that is not in a repository.
+    """
 
     project: str | None = None
     agent: str | None = None
-    former_project: str | None = None  # what the repository was called before it had a remote
+    former_projects: tuple[str, ...] = ()
+    wider_projects: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for what, name in (("The project", self.project), ("The agent", self.agent)):
@@ -45,31 +54,38 @@ class Scope:
 
     @classmethod
     def of(cls, record: Scoped) -> "Scope":
-        """The scope that a record is in."""
+        """Return the scope that a record is in."""
         return cls(record.project, record.agent)
 
+    @property
+    def former_project(self) -> str | None:
+        """The first of `former_projects`."""
+        return next(iter(self.former_projects), None)
+
+    def _is_named(self, project: str | None) -> bool:
+        return project == self.project or project in self.former_projects
+
     def applies(self, record: Scoped) -> bool:
-        """Whether the record belongs in a context here: it is of no other project or agent."""
-        projects = (None, self.project, self.former_project)
-        return record.project in projects and record.agent in (None, self.agent)
+        """Tell whether the record belongs in a context here, being of no other project or agent."""
+        project = record.project
+        fits = project is None or self._is_named(project) or project in self.wider_projects
+        return fits and record.agent in (None, self.agent)
 
     def owns(self, record: Scoped) -> bool:
-        """Whether the record is of each part that this names. With no part, it owns everything."""
-        projects = (self.project, self.former_project or self.project)
-        of_project = self.project is None or record.project in projects
+        """Tell whether the record has this project and agent. A part that is None matches any."""
+        of_project = self.project is None or self._is_named(record.project)
         return of_project and self.agent in (None, record.agent)
 
     def is_home_of(self, record: Scoped) -> bool:
-        """Whether the record is of this very scope: of no wider one, and of no narrower."""
-        projects = (self.project, self.former_project or self.project)
-        return record.project in projects and record.agent == self.agent
+        """Tell whether the record is of exactly this scope, and not of a wider or narrower one."""
+        return self._is_named(record.project) and record.agent == self.agent
 
     def sees(self, record: Scoped) -> bool:
-        """Whether a search or a list here gives the record."""
+        """Tell whether a search or a list in this scope may return the record."""
         return self.owns(record) or self.applies(record)
 
     def place(self, record: Record) -> Record:
-        """The record in this scope. A part that it has already stays."""
+        """Return the record in this scope. A project or an agent that it has already stays."""
         if not self:
             return record
         project, agent = record.project or self.project, record.agent or self.agent
@@ -78,12 +94,12 @@ class Scope:
         return with_scoped_key(replace(record, key=plain_key(record), project=project, agent=agent))
 
     def mark(self) -> str:
-        """What ends a card's key here, so that each scope has its own card for one key."""
+        """Return the suffix for a card's key, by which each scope has its own card for a key."""
         return f"@{digest(self.project, self.agent)[:6]}" if self else ""
 
 
 def plain_key(memory: Memory) -> tuple[str, ...]:
-    """A card's key as it was given, without its scope's mark."""
+    """Return a card's key as it was given, without its scope's mark."""
     if not (memory.key and (memory.project or memory.agent)):
         return memory.key
     *folders, name = memory.key
@@ -91,7 +107,7 @@ def plain_key(memory: Memory) -> tuple[str, ...]:
 
 
 def with_scoped_key(memory: Memory) -> Memory:
-    """A card with the mark of its own scope on its key. A note stays as it is."""
+    """Return a card with the mark of its own scope on its key. A note stays as it is."""
     if not (memory.key and (memory.project or memory.agent)):
         return memory
     *folders, name = plain_key(memory)
@@ -109,23 +125,41 @@ _MOST_HOPS = 8
 
 
 def is_written_as_folder(project: str) -> bool:
-    """On any system. A name may have slashes too: github.com/ada/site."""
+    """Tell a path, of any system, from a name with slashes such as github.com/ada/site."""
     return bool(_FOLDER.match(project))
 
 
 def project_scope(project: PathLike | None, agent: str | None = None) -> Scope:
-    """A text is a project's name. A path, or ".", stands for the repository that it is in."""
+    """Return the scope for a project's name, or for a folder that is given as a `Path` or "."."""
     if project is None or (isinstance(project, str) and project != "."):
         return Scope(project, agent)
     folder = expanded(project).resolve()
-    git_folder = next(filter(None, map(_git_folder, (folder, *folder.parents))), None)
+    git_folder = _nearest_git_folder(folder)
     if git_folder is None:
-        return Scope(local_name(folder), agent)
-    return Scope(_repository_name(git_folder), agent, former_project=local_name(git_folder))
+        home = expanded("~").resolve()
+        above = [parent for parent in folder.parents if not home.is_relative_to(parent)]
+        return Scope(local_name(folder), agent, wider_projects=tuple(map(local_name, above)))
+    name = _repository_name(git_folder)
+    former, still_in_use = _earlier_names(git_folder, name)
+    return Scope(name, agent, former, still_in_use)
+
+
+def in_repository(folder: Path) -> bool:
+    """Tell whether the folder is inside a git repository."""
+    return _nearest_git_folder(folder) is not None
+
+
+def project_root(folder: Path) -> Path:
+    """Return the top of the worktree that the folder is in, or the folder if it is in none."""
+    return next(filter(_git_folder, (folder, *folder.parents)), folder)
+
+
+def _nearest_git_folder(folder: Path) -> Path | None:
+    return next(filter(None, map(_git_folder, (folder, *folder.parents))), None)
 
 
 def _git_folder(folder: Path) -> Path | None:
-    """The folder that all worktrees of the repository at `folder` share."""
+    """Return the `.git` folder that all worktrees of the repository at `folder` share."""
     git = folder / ".git"
     with suppress(OSError, ValueError):
         if git.is_file():
@@ -138,7 +172,7 @@ def _git_folder(folder: Path) -> Path | None:
 
 
 def _repository_name(git_folder: Path) -> str:
-    """The address that it was cloned from, through clones of clones; else its own place."""
+    """Name a repository by its remote, through clones of clones, or else by its place."""
     for _ in range(_MOST_HOPS):
         url = _remote_url(git_folder)
         if url is None:
@@ -162,6 +196,98 @@ def _remote_url(git_folder: Path) -> str | None:
 
 
 def local_name(folder: Path) -> str:
-    """The name of a project that has no remote. This reads nothing."""
+    """Return the name of a project that has no remote. This reads nothing from the disk."""
     root = folder.parent if folder.name == ".git" else folder
     return f"{root.name.removesuffix('.git')}-{digest(root)[:6]}"
+
+
+# A repository's name changes with its remote or its place, and git keeps no trace of the old one.
+# So each name is noted on this machine when it is first used.
+
+
+def state_folder() -> Path:
+    """Return the folder for what is noted about this machine's repositories and coding agents."""
+    import platformdirs
+
+    return platformdirs.user_state_path("user-memory", appauthor=False)
+
+
+class _Sighting(NamedTuple):
+    """A line of `repositories.jsonl`: a repository had this name while it was at this place."""
+
+    name: str
+    place: str  # its `.git` folder
+    created: int
+
+    @property
+    def is_still_there(self) -> bool:
+        exists = os.path.isdir(self.place)  # noqa: PTH112, as a closed folder must not raise
+        return exists and _created(Path(self.place)) == self.created
+
+    def became(self, later: "_Sighting") -> bool:
+        """Tell whether both are one repository. A copy that leaves the original is another."""
+        if self.created != later.created:
+            return False
+        # A time in whole seconds, as archives and images have them, does not tell one from another.
+        is_telling = self.created % 1_000_000_000 != 0
+        return self.place == later.place or (is_telling and not self.is_still_there)
+
+
+def _created(git_folder: Path) -> int:
+    """Return when git made the repository, in nanoseconds, from a file that it never rewrites."""
+    with suppress(OSError):
+        return (git_folder / "description").stat().st_mtime_ns
+    return 0
+
+
+def _sightings() -> list[_Sighting]:
+    found = []
+    with suppress(OSError):
+        for line in (state_folder() / "repositories.jsonl").read_bytes().splitlines():
+            with suppress(ValueError, TypeError):
+                found.append(_Sighting(*json.loads(line)))
+    return found
+
+
+def _note(sighting: _Sighting) -> None:
+    path = state_folder() / "repositories.jsonl"
+    with suppress(OSError):  # Without a writable home, only a later renaming goes unnoticed.
+        make_private_folder(path.parent)
+        path.touch(0o600)
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"{json.dumps(sighting)}\n")
+
+
+def _earlier_names(git_folder: Path, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return a repository's earlier names: those given up, and those that another one still has.
+
+    A project that began as a clone of a template must not erase or retire the template's records.
+    """
+    seen, now = _sightings(), _Sighting(name, str(git_folder), _created(git_folder))
+    own = [each for each in seen if each.became(now)]
+    if own[-1:] != [now]:
+        _note(now)
+    names = [local_name(Path(each.place)) for each in (now, *own)] + [each.name for each in own]
+    for index, clone in enumerate(seen):  # A new clone has the past of the others.
+        if clone.name == name:
+            names += [each.name for each in seen[:index] if each.became(clone)]
+    earlier = [each for each in dict.fromkeys(names) if each != name]
+    in_use = _names_in_use(each for each in seen if each.name in earlier)
+    return tuple(each for each in earlier if each not in in_use), tuple(sorted(in_use))
+
+
+def _names_in_use(sightings: Iterable[_Sighting]) -> set[str]:
+    there = (each for each in sightings if each.is_still_there)
+    return {each.name for each in there if _repository_name(Path(each.place)) == each.name}
+
+
+def present_names() -> dict[str, str]:
+    """Map each name that a repository on this machine has given up to its latest name."""
+    seen, present = _sightings(), {}
+    for index, later in enumerate(seen):
+        present[local_name(Path(later.place))] = later.name
+        for each in seen[:index]:
+            if each.became(later):
+                present[each.name] = present[local_name(Path(each.place))] = later.name
+    in_use = _names_in_use(each for each in seen if present.get(each.name, each.name) != each.name)
+    return {old: new for old, new in present.items() if old != new and old not in in_use}
