@@ -41,10 +41,15 @@ class Edit:
     """
 
     def __init__(
-        self, ledger: Ledger, action: str, reason: str, continues: str | None = None
+        self,
+        ledger: Ledger,
+        action: str,
+        reason: str,
+        continues: str | None = None,
+        made_in: str | None = None,
     ) -> None:
         self.ledger = ledger
-        self.change = Change(short_id(), now(), action, reason)
+        self.change = Change(short_id(), now(), action, reason, made_in=made_in)
         last = ledger.changes[-1] if ledger.changes else None
         if last and last.id == continues and not last.undone_at:
             self.change = replace(last, at=self.change.at)
@@ -296,6 +301,10 @@ class Edit:
     def set_mode(self, mode: str) -> None:
         """Name the mode, where the payload does not tell it."""
         self.ledger.mode = mode
+
+    def take_shape_of(self, other: Ledger) -> None:
+        """Give a ledger that holds no memories the layout and the mode of another."""
+        self.ledger.layout, self.ledger.mode = other.layout, other.mode
 
     def set_progress(self, marks: Mapping[str, Any]) -> None:
         """Record how far background jobs have come."""

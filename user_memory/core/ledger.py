@@ -1,16 +1,13 @@
-"""All that is kept about one user's memories, and commits as one.
+"""The ledger: one user's memories with their archive and bookkeeping, which commit together.
 
-Which messages have been learned from, by what they are and not by where they stand.
-
-The mark `PROCESSED` is a position in one history. A restored backup, git or a sync tool can put
-another history beside the same ledger, so the ledger also keeps a short key for each message.
-
-The pairs that wait for a person's decision, and what they mean for a reader meanwhile.
+The functions here read a ledger. They tell which messages were learned from or erased, and which
+pairs of memories wait for a person's decision.
 """
 
 import base64
 import copy
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +26,9 @@ from user_memory.core.records import (
 PROCESSED, SET_ASIDE, SUMMARISED = "processed", "set_aside", "summarised"
 CHECKED = "checked"  # the mark `PROCESSED`, and the fingerprint of the history that it was made on
 MERGED = "merged"  # by the id of a merge, the keys of the messages that it showed and that it hid
+MERGED_STATES = "merged_states"  # by the id of a merge, the saved states that it replaced
+SEALS = "seals"  # the `seal` of each version that the program wrote, run together
+VACATED = "vacated"  # is set when everything is erased, until a memory is stored again
 
 
 class Unreadable(NamedTuple):
@@ -47,7 +47,7 @@ class Unreadable(NamedTuple):
 
 @dataclass(slots=True)
 class Ledger:
-    """A store reads and writes it; only `core.edit` changes it."""
+    """One user's memories and all that is kept about them. Change it only through an `Edit`."""
 
     user_id: str
     layout: str  # the payload's shape: the file's `type`
@@ -58,23 +58,28 @@ class Ledger:
     reviews: list[Review] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)
     kept_apart: dict[str, list[str]] = field(default_factory=dict)  # change id -> memory ids
-    spent_origins: list[str] = field(default_factory=list)  # never to be taken in again
+    spent_origins: list[str] = field(default_factory=list)  # digests of erased sources
     progress: Json = field(default_factory=dict)  # how far each background job has come
     unreadable: list[Unreadable] = field(default_factory=list)
     extra: Json = field(default_factory=dict)  # top-level keys that a person added by hand
-    # What merging two copies needs. See `core.stamps`, `core.tombstones` and `core.learned`.
+    # Merging two copies needs the rest. See `core.stamps` and `erasure.marks`.
     edited: dict[str, str] = field(default_factory=dict)  # memory id -> stamp
     erasures: dict[str, list[str]] = field(default_factory=dict)  # its id -> digests of what went
-    learned: dict[str, str] = field(
-        default_factory=dict
-    )  # "here" or a merge's id -> messages' keys
+    # The keys of the messages that were learned from, under OWN or under the id of a merge. The
+    # number PROCESSED is not enough, since git or a backup can put another history in place.
+    learned: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_vacated(self) -> bool:
+        """Whether everything was erased and no memory was stored since, so that any mode fits."""
+        return VACATED in self.progress and not (self.memories or self.archive or self.unreadable)
 
     def copy(self) -> "Ledger":
-        """Its containers are new and its records shared, so replace a record to change it."""
+        """Return a copy with new containers. The records are shared, so never change one."""
         return Ledger(*(copy.copy(getattr(self, name)) for name in self.__slots__))
 
     def all_versions(self) -> list[Memory]:
-        """The current memories, then the archived ones."""
+        """Return the current memories, followed by the archived versions."""
         return [*self.memories.values(), *(entry.memory for entry in self.archive)]
 
 
@@ -83,40 +88,56 @@ _KEY_CHARS = 8
 
 
 def message_key(origin: str) -> str:
-    """The key of the message with that origin. Erasing the message does not change it."""
-    return base64.b64encode(bytes.fromhex(digest(origin)))[:_KEY_CHARS].decode()
+    """Return the short key of the message with that origin."""
+    return _short_key(origin)
+
+
+def seal(memory: Memory) -> str:
+    """Return a short key of a version, by which a merge tells it from an edit made by hand."""
+    content = json.dumps(memory.content, sort_keys=True)
+    return _short_key(memory.id, memory.created_at, content, memory.tags, memory.pinned)
+
+
+def _short_key(*parts: object) -> str:
+    return base64.b64encode(bytes.fromhex(digest(*parts)))[:_KEY_CHARS].decode()
 
 
 def message_keys(messages: Iterable[Message]) -> str:
-    """Their keys, run together."""
+    """Return the keys of the messages, run together into one text."""
     return "".join(message_key(message.origin) for message in messages)
 
 
 def split_keys(*texts: str) -> set[str]:
-    """The keys that were run together in the texts."""
+    """Return the keys that were run together in the texts."""
     return {text[at : at + _KEY_CHARS] for text in texts for at in range(0, len(text), _KEY_CHARS)}
 
 
 def learned_keys(ledger: Ledger) -> set[str]:
-    """Of every message that was learned from, here or in a copy that was merged in."""
+    """Return the keys of the messages that were learned from, here or in a merged copy."""
     return split_keys(*ledger.learned.values())
 
 
 def cited_keys(ledger: Ledger) -> set[str]:
-    """Of the messages that memories came from: all that is sure where version 1 kept no keys."""
+    """Return the keys of the messages that memories cite. Format 1 tells of no other learning."""
     return {message_key(origin) for memory in ledger.all_versions() for origin in memory.origins}
+
+
+def erased_message_test(ledger: Ledger) -> Callable[[Message], bool]:
+    """Return a test for whether a message was erased or had words struck, under any session id."""
+    spent = set(ledger.spent_origins)
+    return lambda message: bool(spent) and message.mark in spent
 
 
 Rank = TypeVar("Rank")
 
 
 def review_id(older: Memory, newer: Memory) -> str:
-    """It changes when either text does."""
+    """Return the id of a pair under review. It changes when either text does."""
     return digest(older.id, older.content, newer.id, newer.content)[:12]
 
 
 def refusal_labels(ledger: Ledger) -> dict[str, set[str]]:
-    """By memory id. Two memories that share a label were refused as a pair."""
+    """Return labels by memory id. Two memories that share a label must never be paired again."""
     labels: dict[str, set[str]] = {}
     for label, group in ledger.kept_apart.items():
         for memory_id in group:
@@ -125,7 +146,7 @@ def refusal_labels(ledger: Ledger) -> dict[str, set[str]]:
 
 
 def pending_reviews(ledger: Ledger) -> list[Review]:
-    """Those whose memories are both still current and say the same as when they were paired."""
+    """Return the pairs whose memories are still current and unchanged since they were paired."""
     labels = refusal_labels(ledger) if ledger.reviews else {}
     pending = []
     for review in ledger.reviews:
@@ -137,7 +158,7 @@ def pending_reviews(ledger: Ledger) -> list[Review]:
 
 
 def doubtful_updates(ledger: Ledger) -> dict[str, Memory]:
-    """For the id of each memory that a review proposes to replace, the memory that would."""
+    """Map the id of each memory that a review proposes to replace to its proposed successor."""
     proposed = (review for review in pending_reviews(ledger) if not review.same)
     return {review.older: ledger.memories[review.newer] for review in proposed}
 
@@ -145,7 +166,7 @@ def doubtful_updates(ledger: Ledger) -> dict[str, Memory]:
 def replacements_first(
     ranked: Iterable[tuple[Memory, Rank]], outdated_by: Mapping[str, Memory]
 ) -> list[tuple[Memory, Rank]]:
-    """Put before each memory those that may have replaced it, with its rank."""
+    """Return the ranked memories, each preceded by those that may have replaced it."""
     ordered: dict[str, tuple[Memory, Rank]] = {}
     for memory, rank in ranked:
         chain = {memory.id: memory}

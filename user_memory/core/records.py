@@ -1,7 +1,4 @@
-"""The records that every layer shares. They are frozen: `dataclasses.replace` gives another.
-
-How long work reports on itself.
-"""
+"""The records that every layer shares. They are frozen, so change one with `replace`."""
 
 import copy
 import hashlib
@@ -57,18 +54,18 @@ class Ending(StrEnum):
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for some values, from which they cannot be read back."""
+    """Return a short, stable name for some values, from which they cannot be read back."""
     text = "\x1f".join(map(str, parts))
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=10).hexdigest()
 
 
 def own_summary_id(user_id: str, session_id: str) -> str:
-    """The id of the summary that we make of a session, as opposed to one that a program wrote."""
+    """Return the id of the summary that learning makes of a session. A program's has another."""
     return digest(user_id, session_id)
 
 
 def short_id() -> str:
-    """A random id for a change or an archived version."""
+    """Return a random id for a change or an archived version."""
     return os.urandom(6).hex()
 
 
@@ -99,7 +96,7 @@ class Memory:
 
     @property
     def provenance(self) -> Provenance:
-        """How it came in. Only learning cites both messages and their digests."""
+        """How the memory came in. Only learning cites both messages and their digests."""
         if not self.origins:
             return "added"
         return "learned" if self.sources else "imported"
@@ -116,15 +113,15 @@ class Memory:
 
     @property
     def origin(self) -> str:
-        """Equal for this version wherever an export has taken it."""
+        """A digest that identifies this version, also after an export and an import."""
         return digest(self.id, self.said, self.content)
 
     def expired(self, at: float) -> bool:
-        """Whether its expiry had passed at that POSIX time."""
+        """Tell whether the memory had expired at that POSIX time."""
         return self.expires_at is not None and instant(self.expires_at) <= at
 
     def copy(self) -> "Memory":
-        """For a caller, who may change its dicts: the stored record's are shared."""
+        """Return a copy whose dicts a caller may change. Those of a stored record are shared."""
         if isinstance(self.content, str) and not (self.metadata or self.extra):
             return replace(self, metadata={}, extra={})
         content, metadata, extra = copy.deepcopy((self.content, self.metadata, self.extra))
@@ -144,8 +141,8 @@ class Archived:
     successor: str | None = None
     place: int | None = None  # its index before the change; None if it was not current then
     restored_by: str | None = None
-    written: str | None = None  # the stamp of its writing; version 1 kept none
-    retired: str | None = None  # the stamp of its memory's retirement, if that ended it
+    written: str | None = None  # when it was written, as a stamp of `core.stamps`
+    retired: str | None = None  # when its memory was retired, if that is how it ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +156,7 @@ class Change:
     written: tuple[str, ...] = ()
     retired: tuple[str, ...] = ()
     undone_at: str | None = None
+    made_in: str | None = None  # which copy of a folder store made it; see `stamps.copy_name`
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +173,7 @@ class Review:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """Stands in for a session's messages up to `last_seq`."""
+    """A text that stands in for a session's messages up to the number `last_seq`."""
 
     id: str
     session_id: str
@@ -200,6 +198,7 @@ class Message:
     erased: str | None = None  # all that remains after `erase`: the former `origin`
     project: str | None = None
     agent: str | None = None
+    struck: str | None = None  # the former `origin`, if `erase` has taken words out of the text
 
     @property
     def said(self) -> str:
@@ -208,20 +207,25 @@ class Message:
 
     @property
     def origin(self) -> str:
-        """Equal for the same message, however often it is imported."""
-        return self.erased or digest(self.id, self.session_id, self.content)
+        """A digest that identifies the message in every copy. Erasing does not change it."""
+        return self.erased or self.struck or digest(self.id, self.session_id, self.content)
+
+    @property
+    def mark(self) -> str:
+        """A digest of the id and the text alone, which stays the same in a forked conversation."""
+        return digest("said", self.id, self.content)
 
     @property
     def visible(self) -> bool:
-        """Neither deleted nor erased."""
+        """Whether the message is neither deleted nor erased."""
         return not (self.erased or self.archived_at)
 
     def tombstone(self) -> "Message":
-        """What takes its place when it is erased."""
+        """Return the record without text that takes the message's place when it is erased."""
         return Message("", "", "", "", "", seq=self.seq, erased=self.origin)
 
     def describe(self) -> Json:
-        """As JSON output has it."""
+        """Return the message as JSON output shows it."""
         return {
             "id": self.id,
             "session_id": self.session_id,

@@ -1,15 +1,16 @@
-"""When each version was written or retired, so that two copies of a store can be merged.
+"""Stamps, which tell a merge when each version was written or retired.
 
-A stamp is a text that sorts as events rank: the UTC time of the last deliberate edit and, if
-tidying has come since, its weight and its time. So a nightly consolidation on one laptop never
-outranks what a person changed on the other. A version's own times cannot serve: they say when it
-was said.
+A stamp is a text, and of two stamps the one that sorts later wins. It starts with the UTC time of
+the last deliberate edit. If the program has tidied the memory since, the weight and the time of the
+tidying follow. So a nightly consolidation on one laptop never outranks what a person changed on the
+other. A version's own times cannot serve as stamps, because they tell when the fact was said.
 """
 
+import os
 from datetime import UTC, datetime
 
 from user_memory.core.ledger import Ledger
-from user_memory.core.records import Archived, Ending, Memory
+from user_memory.core.records import Archived, Ending, Memory, digest
 from user_memory.core.times import instant
 
 NEVER = "0"  # ranks below every event
@@ -17,8 +18,19 @@ TOUCHED, DECIDED = "1", "2"  # the weights of tidying: a touch-up, and a verdict
 TIDYING = (Ending.MERGED, Ending.SUPERSEDED, Ending.EXPIRED, Ending.EVICTED)
 
 
+def copy_name(location: str) -> str | None:
+    """Return a name for this copy of a folder store, or None for any other kind of store.
+
+    It comes from the folder's inode, which survives a rename and differs in a clone or a copy.
+    """
+    try:
+        return digest(os.stat(location).st_ino)[:8]  # noqa: PTH116 (it may be a database's URL)
+    except (OSError, ValueError):
+        return None
+
+
 def _stamp_at(time: str) -> str:
-    """The stamp of a deliberate edit at that time."""
+    """Return the stamp of a deliberate edit at that time."""
     try:
         moment = datetime.fromisoformat(time).astimezone(UTC)
     except (OverflowError, ValueError):  # the year 1 or 9999
@@ -27,12 +39,15 @@ def _stamp_at(time: str) -> str:
 
 
 def just_after(stamp: str) -> str:
-    """It outranks `stamp`, and nothing else that outranks `stamp`."""
+    """Return a stamp that outranks the given one by the least possible."""
     return f"{stamp}+" if " " in stamp else f"{stamp} 0"
 
 
 def next_stamp(previous: str, time: str, weight: str | None = None) -> str:
-    """For an edit or, with a weight, for tidying. It outranks `previous`, whatever the clock."""
+    """Return the stamp of an edit or, with a weight, of tidying.
+
+    It outranks `previous` even if this machine's clock is behind.
+    """
     edited, _, tidied = previous.partition(" ")
     current = _stamp_at(time)
     if weight:
@@ -43,17 +58,19 @@ def next_stamp(previous: str, time: str, weight: str | None = None) -> str:
 
 
 def first_stamp(memory: Memory) -> str:
-    """For a version that has none of its own: it is as it was added, or an earlier release's."""
+    """Return the stamp of a version that has none stored, such as one that was only added."""
     return _stamp_at(max(memory.updated_at, memory.held_since or memory.updated_at, key=instant))
 
 
 def stamp_of(ledger: Ledger, memory: Memory) -> str:
-    """When a current memory was written."""
+    """Return the stamp of a current memory."""
     return ledger.edited.get(memory.id) or first_stamp(memory)
 
 
 def stamps_of(ledger: Ledger, entry: Archived) -> tuple[str, str | None]:
-    """When an archived version was written, and when its memory was retired with it, if it was."""
+    """Return the stamps of an archived version's writing and, if any, of its retirement."""
+    if entry.ending is Ending.SUGGESTED:  # It must not retire a fact that another copy stored.
+        return NEVER, None
     if entry.written:
         return entry.written, entry.retired
     if entry.successor == entry.memory.id:
@@ -65,7 +82,7 @@ def stamps_of(ledger: Ledger, entry: Archived) -> tuple[str, str | None]:
 
 
 def stamps_from_log(ledger: Ledger) -> dict[str, str]:
-    """For a file of version 1: the edits of which only its log tells the time."""
+    """Return stamps by memory id for a file of format 1, in which only the log dates edits."""
     updates: dict[str, list[str]] = {}
     for entry in ledger.archive:
         if entry.ending is Ending.UPDATED and entry.successor and entry.place is not None:

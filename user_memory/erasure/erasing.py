@@ -37,7 +37,7 @@ from user_memory.erasure.selecting import (
 )
 from user_memory.reports import EraseReport
 from user_memory.state import delete_state, list_state
-from user_memory.storage.copies import copied_name, mentions
+from user_memory.storage.files import copied_name, mentions
 from user_memory.storage.json_store import copies_beside
 from user_memory.storage.state import TOKEN_KEEPER, State, token_prefix
 

@@ -12,7 +12,7 @@ from user_memory.erasure.marks import Erasures
 from user_memory.storage.codec import dumps
 from user_memory.storage.document import to_document
 from user_memory.storage.history_file import history_lines
-from user_memory.storage.state_folder import state_file_bytes
+from user_memory.storage.json_store import state_file_bytes
 from user_memory.sync.merging import HistoryPlan, merge_into, plan_history
 from user_memory.sync.other_copy import read_store_file
 from user_memory.sync.states import later_state

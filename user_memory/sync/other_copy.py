@@ -13,17 +13,16 @@ from user_memory.core.paths import PathLike, expanded
 from user_memory.core.records import Message
 from user_memory.learning.position import known_keys
 from user_memory.storage import files
+from user_memory.storage.files import names_in
 from user_memory.storage.history_file import (
     ORIGINAL_SUFFIX,
     SUFFIX,
     parse_history,
     parse_original_history,
 )
-from user_memory.storage.json_store import JSONMemoryStore, read_document
+from user_memory.storage.json_store import JSONMemoryStore, parse_state_file, read_document
 from user_memory.storage.layouts import LAYOUTS
-from user_memory.storage.naming import names_in
 from user_memory.storage.state import TOKEN_KEEPER, State
-from user_memory.storage.state_folder import parse_state_file
 
 _MEMORIES, _HISTORIES = "memories", "conversations"  # the folders of the default settings
 

@@ -12,11 +12,8 @@ from user_memory.engine import Engine
 from user_memory.erasure.erasing import destroy_traces
 from user_memory.reports import MergeReport, RepairReport
 from user_memory.storage.base import MemoryStore
-from user_memory.storage.copies import conflict_copies
-from user_memory.storage.files import disk_errors
-from user_memory.storage.json_store import JSONMemoryStore
-from user_memory.storage.naming import owner_of
-from user_memory.storage.state_folder import StateFolder, users_with_state
+from user_memory.storage.files import conflict_copies, disk_errors, owner_of
+from user_memory.storage.json_store import JSONMemoryStore, StateFolder, users_with_state
 from user_memory.sync.merging import merge
 from user_memory.sync.recovery import recover_files
 
