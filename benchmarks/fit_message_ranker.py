@@ -16,8 +16,7 @@ import numpy as np
 from user_memory import load_settings
 from user_memory.search import message_ranker
 from user_memory.search.embeddings import configured_embedder
-from user_memory.search.message_features import Signals
-from user_memory.search.message_ranker import FOR_SEVERAL
+from user_memory.search.message_ranker import FOR_SEVERAL, Signals
 from user_memory.search.messages import MessageSearch
 from user_memory.services import Services
 from user_memory.storage.in_memory import InMemoryMemoryStore

@@ -18,8 +18,8 @@ import numpy as np
 from user_memory import InMemoryMemoryStore, MemoryClient, UserMemory, load_settings
 from user_memory.core.records import Ending, digest
 from user_memory.core.times import parse_time
-from user_memory.language.english import is_foreign
-from user_memory.search import topics
+from user_memory.language.words import is_foreign
+from user_memory.search import embeddings
 from user_memory.search.blobs import pack
 from user_memory.search.embeddings import DEFAULT_MODEL, MULTILINGUAL, LocalEmbedder, unit
 
@@ -133,7 +133,7 @@ def measure_lives(paths: list[Path], off_topic: list[Path], *, ended: str, misse
 
 
 def fit_topics() -> None:
-    source = Path(topics.__file__).with_suffix(".tsv")
+    source = Path(embeddings.__file__).with_suffix(".tsv")
     rows = [[cell.split("|") for cell in line.split("\t")] for line in lines(source)]
     arrays = {}
     for name in (DEFAULT_MODEL, MULTILINGUAL):

@@ -27,7 +27,7 @@ from user_memory import (
 )
 from user_memory.cli import COMMANDS
 from user_memory.core.errors import ConfigError, StorageError
-from user_memory.search.backends.faiss import FaissBackend
+from user_memory.search.backends.external import FaissBackend
 
 DSN = "MEMORY_STORE_POSTGRES_DSN"
 FORKING = multiprocessing.get_context("fork")

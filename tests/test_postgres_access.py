@@ -131,7 +131,7 @@ def test_an_earlier_releases_database_opens_whole_and_is_upgraded(postgres, conn
         ann(reader).set_state("trip", 1)
 
     assert everything(connect(url)) == expected
-    assert sql(url, "SELECT version FROM user_memory_schema ORDER BY 1") == [(1,), (2,)]
+    assert sql(url, "SELECT version FROM user_memory_schema ORDER BY 1") == [(1,), (2,), (3,)]
     memory = MemoryClient(connect(url)).user("notes", project="web")
     added = memory.add("Deploys on Fridays")
     memory.set_state("trip", 1)

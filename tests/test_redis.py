@@ -162,7 +162,7 @@ def test_writes_outlive_a_crash_and_a_server_that_is_down_is_named(redis):
 
 
 def test_a_server_that_never_answers_is_given_up_on(monkeypatch):
-    monkeypatch.setattr("user_memory.storage.redis_connection.WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("user_memory.storage.redis.WAIT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as pool:
         store = RedisMemoryStore(f"redis://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(StorageError, match="Timeout"):

@@ -11,7 +11,8 @@ from tests.support import vector_search
 from user_memory.core.records import digest
 from user_memory.search.blobs import unpack
 from user_memory.search.embeddings import DEFAULT_MODEL
-from user_memory.search.memories import DEFAULT_THRESHOLD, Document, MemorySearch
+from user_memory.search.finder import Document, MemorySearch
+from user_memory.search.query import THRESHOLD
 from user_memory.storage.in_memory import InMemoryMemoryStore
 
 NOTES = [
@@ -42,7 +43,7 @@ def searcher():
 def hits(query, notes=NOTES, search=None):
     scores = (search or searcher()).scores(query, [Document(note) for note in notes])
     ranked = sorted(zip(scores, notes, strict=True), reverse=True)
-    return [note for score, note in ranked if score >= DEFAULT_THRESHOLD]
+    return [note for score, note in ranked if score >= THRESHOLD]
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ def test_a_short_word_is_no_typo_of_another(monkeypatch):
 def test_tags_are_searched(either):
     documents = [Document("Window", "seat_preference travel"), Document("Likes tea", "drink")]
     scores = searcher().scores("seat preferences", documents)
-    assert scores[0] >= DEFAULT_THRESHOLD
+    assert scores[0] >= THRESHOLD
     assert scores[0] > scores[1]
 
 
@@ -159,7 +160,7 @@ def test_any_substring_passes_the_threshold(either):
         query = note[start : data.draw(st.integers(start + 1, len(note)))]
         scores = search.scores(query, [Document(note), Document("Something else")])
         assert all(0 <= score <= 1 for score in scores)
-        assert scores[0] >= DEFAULT_THRESHOLD or not query.strip()
+        assert scores[0] >= THRESHOLD or not query.strip()
 
     check()
 

@@ -15,7 +15,8 @@ from user_memory.core.errors import ProviderError
 from user_memory.core.records import digest
 from user_memory.models import model_files
 from user_memory.search.embeddings import DEFAULT_MODEL, LocalEmbedder, fetch_model, model_state
-from user_memory.search.memories import DEFAULT_THRESHOLD, Document, MemorySearch
+from user_memory.search.finder import Document, MemorySearch
+from user_memory.search.query import THRESHOLD
 from user_memory.storage.in_memory import InMemoryMemoryStore
 
 DOCUMENTS = [Document("Has a cat"), Document("Drinks tea")]
@@ -127,11 +128,11 @@ def test_a_damaged_model_is_reported_and_fetched_again(hub, caplog):
     fetch_model(load_settings())
     graph = model_files.find(os.environ["EMBEDDING_MODEL"]).graph
     graph.write_bytes(graph.read_bytes()[:1000])
-    assert scores("cat")[0] >= DEFAULT_THRESHOLD > scores("pets")[0]
+    assert scores("cat")[0] >= THRESHOLD > scores("pets")[0]
     assert caplog.text.count("is damaged") == 1
     fetch_model(load_settings())
     assert model_state(load_settings())[0]
-    assert scores("pets")[0] >= DEFAULT_THRESHOLD
+    assert scores("pets")[0] >= THRESHOLD
 
 
 def test_a_folder_can_hold_the_model(hub, tmp_path, monkeypatch):
@@ -139,12 +140,12 @@ def test_a_folder_can_hold_the_model(hub, tmp_path, monkeypatch):
     assert not model_state(load_settings())[0]
     for name in ("tokenizer.json", "model.onnx"):
         (tmp_path / name).write_bytes(hub.answer(name, b"")[1])
-    assert scores("pets")[0] >= DEFAULT_THRESHOLD
+    assert scores("pets")[0] >= THRESHOLD
 
 
 def test_no_model_by_choice_gives_no_warning(monkeypatch, caplog):
     monkeypatch.setenv("EMBEDDING_MODEL", "none")
-    assert scores("cat")[0] >= DEFAULT_THRESHOLD
+    assert scores("cat")[0] >= THRESHOLD
     assert model_state(load_settings())[0]
     assert caplog.text == ""
 
@@ -169,7 +170,7 @@ def test_an_endpoint_whose_cosines_are_all_high_gives_no_false_hits(endpoint):
 
     endpoint.answer = answer
     cat, tea = scores("pets")
-    assert cat > DEFAULT_THRESHOLD > tea
+    assert cat > THRESHOLD > tea
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,7 @@ def test_a_download_reports_its_bytes(hub):
 
 def test_without_onnxruntime_search_uses_words_and_downloads_nothing(hub, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert scores("cat")[0] >= DEFAULT_THRESHOLD > scores("pets")[0]
+    assert scores("cat")[0] >= THRESHOLD > scores("pets")[0]
     assert caplog.text.count("onnxruntime is not installed, so search uses words only") == 1
     assert "pip install onnxruntime" in model_state(load_settings())[1]
     assert hub.requests == []

@@ -4,7 +4,7 @@ import pytest
 
 from user_memory import InMemoryMemoryStore, MemoryClient
 from user_memory.core.records import Ending
-from user_memory.search import memories
+from user_memory.search import finder
 
 YEAR = {
     "I am allergic to figs.": "2025-01-05",
@@ -144,8 +144,8 @@ def test_a_question_finds_a_memory_through_the_one_that_it_superseded():
 
 
 def test_a_large_store_answers_before_it_has_every_vector(monkeypatch, caplog):
-    monkeypatch.setattr(memories, "ALWAYS_IN_FULL", 10)
-    monkeypatch.setattr(memories, "SECONDS_FOR_VECTORS", 0)
+    monkeypatch.setattr(finder, "ALWAYS_IN_FULL", 10)
+    monkeypatch.setattr(finder, "SECONDS_FOR_VECTORS", 0)
     user = user_with(["Has a cat called Pickle", *(f"Invoice {n} was paid" for n in range(39))])
     (hit,) = user.search("What is my cat called?")
     assert (hit.content, hit.score > 0.5) == ("Has a cat called Pickle", True)

@@ -10,10 +10,9 @@ from user_memory.core.errors import MissingExtraError
 from user_memory.core.records import digest
 from user_memory.search.backends.base import quantised
 from user_memory.search.backends.built_in import cached_spaces
-from user_memory.search.backends.faiss import FaissBackend
-from user_memory.search.backends.milvus import MilvusBackend
+from user_memory.search.backends.external import FaissBackend, MilvusBackend
 from user_memory.search.embeddings import DEFAULT_MODEL, Embedder, unit
-from user_memory.search.memories import Document, MemorySearch
+from user_memory.search.finder import Document, MemorySearch
 from user_memory.storage.json_store import JSONMemoryStore
 
 DOCUMENTS = [Document(text) for text in ("quillfern", "birch", "cobalt")]
@@ -140,7 +139,7 @@ def test_a_backend_out_of_reach_is_named(store, tmp_path, monkeypatch, caplog):
 
 
 def test_past_the_top_k_the_best_of_the_texts_asked_about_still_rank(store, backend, monkeypatch):
-    monkeypatch.setattr("user_memory.search.backends.top_k.TOP_K", 3)
+    monkeypatch.setattr("user_memory.search.backends.built_in.TOP_K", 3)
     wanted = [Document(text) for text in ("quillfern", "birch", "cobalt", "dune", "elm", "fjord")]
     rivals = [Document(f"quillfer{letter}") for letter in "abcde"]
     search_of(store, backend, Seeded()).build(rivals + wanted)

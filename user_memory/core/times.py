@@ -108,7 +108,7 @@ def _origin(counted_from: When | None, zone: tzinfo | None) -> datetime:
 
 def _amount_from(origin: datetime, text: str, forward: bool) -> datetime | None:
     """For "7d" or "2 hours ago". "3 days ago" is none: it names a whole day."""
-    from user_memory.core.dates.spans import moved
+    from user_memory.core.dates.phrases import moved
 
     found = re.fullmatch(_AMOUNT, text)
     if not found:

@@ -6,8 +6,7 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from user_memory.core.dates.phrases import Phrase, phrases_in
-from user_memory.core.dates.spans import Span, around
+from user_memory.core.dates.phrases import Phrase, Span, around, phrases_in
 from user_memory.core.dates.tokens import Token, may_tell_time, tokens_of
 
 __all__ = ["AskedTime", "Span", "asked_time", "happens", "told_spans"]

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from user_memory.language.names import Token, tokens_of
-from user_memory.language.roles import is_kin, known_role, role_of, unspaced_roles
+from user_memory.language.names import Token, is_kin, known_role, role_of, tokens_of, unspaced_roles
 from user_memory.language.word_lists import ENGLISH_GRAMMAR, FOREIGN_GRAMMAR
 from user_memory.language.words import fold
 

@@ -1,12 +1,15 @@
-"""Text to terms, and how well each text's terms answer a query's."""
+"""Text to terms, and how well each text's terms answer a query's.
 
-import math
+Telling English, which the default models read, from other languages.
+
+Long text as short pieces, since one vector for a paragraph blurs its facts.
+"""
+
+import hashlib
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import Stemmer
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 
 from user_memory.language.word_lists import (
     ENGLISH_GRAMMAR,
+    FOREIGN_GRAMMAR,
     IRREGULAR_FORMS,
     UNSPACED_GRAMMAR,
 )
@@ -32,10 +36,6 @@ _DENIAL = re.compile(r"\b[a-z]{2,6}n['’]t\b")
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 _LONGEST_TERM = 40
-_MOST_VARIANTS = 8
-_SHORTEST_STEM = 4  # below this, a typo or a prefix is more likely another word
-_TYPO_WEIGHT = 0.75
-_PART_WEIGHT = 0.4
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
@@ -94,104 +94,75 @@ def terms(text: str) -> list[str]:
     return [term for word in split(fold(text)) for term in terms_of_word(word)]
 
 
-class Vocabulary:
-    """Sorted terms as one byte string, which is searched without being parsed."""
-
-    def __init__(self, lines: bytes) -> None:
-        self.lines = lines
-
-    @classmethod
-    def of(cls, ordered: Iterable[str]) -> "Vocabulary":
-        return cls("\n".join(["", *ordered, ""]).encode())
-
-    def number(self, term: str) -> int | None:
-        at = self.lines.find(f"\n{term}\n".encode())
-        return self.lines.count(b"\n", 0, at) if at >= 0 else None
-
-    def starting_with(self, prefix: str) -> list[str]:
-        lines, start = self.lines, f"\n{prefix}".encode()
-        if (first := lines.find(start)) < 0:
-            return []
-        return lines[first : lines.find(b"\n", lines.rfind(start) + 1)].decode().split()
-
-    def containing(self, part: str) -> list[str]:
-        found = re.finditer(re.escape(part.encode()) + b".*", self.lines)
-        return [
-            self.lines[self.lines.rfind(b"\n", 0, m.start()) + 1 : m.end()].decode() for m in found
-        ]
+_LETTERS = re.compile(r"[^\W\d_]+")
+_SURELY_ENGLISH = re.compile(r"\b(?:I|[Mm]y|of|at|it)\b")
+# Common in other languages, and English words or letters too: they count only in company.
+_AMBIGUOUS = frozenset({"soy", "y", "vivo", "con", "para", "bin", "mit", "die", "j", "est", "ma"})
+_ENOUGH = 1000  # characters
 
 
-class WordIndex(Protocol):
-    lengths: Floats  # the number of terms in each text
-    vocabularies: list[Vocabulary]
-
-    def counts(self, term: str) -> Floats:
-        """How often the term is in each text."""
-
-
-class Match(NamedTuple):
-    """One term of a query against every text."""
-
-    counts: Floats  # a near spelling counts as a fraction
-    rarity: float
+def may_be_english(text: str) -> bool:
+    """Whether a reader of English should try it. It errs towards no, as a misreading does harm."""
+    opening = text[:_ENOUGH]
+    words = _LETTERS.findall(fold(opening))
+    english = sum(word in ENGLISH_GRAMMAR for word in words)
+    foreign = sum(word in FOREIGN_GRAMMAR or word in _AMBIGUOUS for word in words)
+    other_script = sum(len(word) for word in words if not word.isascii())
+    if foreign > max(1, english) or 4 * other_script > sum(map(len, words)):
+        return False
+    return english_by_its_words(opening) is not False
 
 
-def rarity(holders: int, texts: int) -> float:
-    """BM25's weight for a term. One that no text has counts as if one had it."""
-    return math.log((texts + 1) / (max(holders, 1) + 0.5))
+def is_foreign(text: str) -> bool:
+    """Whether its script or its grammar leaves no doubt that a text is not English."""
+    words = _LETTERS.findall(fold(text))
+    signs = sum(word in FOREIGN_GRAMMAR if word.isascii() else 2 for word in words)
+    return signs > 1 and english_by_its_words(text) is False
 
 
-def match(index: WordIndex, term: str, *, typos: bool) -> Match:
-    counts = index.counts(term)
-    if len(term) >= _SHORTEST_STEM:
-        variants = [(_PART_WEIGHT, _longer_and_shorter(index, term))] if term.isalpha() else []
-        if typos and not counts.any():
-            variants += _misspelt(index, term)
-        for weight, others in variants:
-            for other in others:
-                counts = np.maximum(counts, weight * np.minimum(index.counts(other), 1))
-    return Match(counts, rarity(int(np.count_nonzero(counts)), len(counts)))
+def english_by_its_words(text: str) -> bool | None:
+    """None if neither script nor grammar tells."""
+    words = _LETTERS.findall(fold(text))
+    latin = [word for word in words if word.isascii()]
+    if 2 * sum(map(len, latin)) <= sum(map(len, words)):
+        return False
+    english = sum(word in ENGLISH_GRAMMAR for word in latin if len(word) > 2)
+    english += len(_SURELY_ENGLISH.findall(text))
+    foreign = sum(word in FOREIGN_GRAMMAR for word in unnamed_words(text))
+    return english >= foreign if english or foreign else None
 
 
-def _shortest(found: Iterable[str]) -> list[str]:
-    return sorted(set(found), key=lambda term: (len(term), term))[:_MOST_VARIANTS]
+def unnamed_words(text: str) -> list[str]:
+    """Without names, such as "La Paz" and "de Vries", which tell nothing of the language."""
+    return _LETTERS.findall(fold(re.sub(r"(?<=\w) (?:\w+ )?[A-Z]\w+|\bde-", "", text)))
 
 
-def _longer_and_shorter(index: WordIndex, term: str) -> list[str]:
-    longer = (t for known in index.vocabularies for t in known.starting_with(term) if t != term)
-    return _shortest(longer) + [term[:end] for end in range(_SHORTEST_STEM + 1, len(term))]
+# Not after an initial or a title such as "Dr.".
+_SENTENCE_END = re.compile(r"[.!?](?<!\b\w\.)(?<!\b[A-Z][a-z]\.)(?<!Mrs\.)(?=\s)|[;。！？；]")
 
 
-def _misspelt(index: WordIndex, term: str) -> list[tuple[float, list[str]]]:
-    """The terms that an unknown one is a part of, and those that it may be a typo of."""
-    alike = {t for known in index.vocabularies for t in known.containing(term[1:])}
-    around = (_PART_WEIGHT, _shortest(t for t in alike if term in t))
-    if not term.isalpha():  # a number that is nearly the same is another number
-        return [around]
-    from rapidfuzz.distance import OSA
-    from rapidfuzz.process import extract
-
-    alike.update(*(known.starting_with(term[0]) for known in index.vocabularies))
-    edits = 1 if len(term) < 8 else 2
-    near = extract(term, list(alike), scorer=OSA.distance, score_cutoff=edits, limit=None)
-    # In a short word another letter makes another word: "live" and "love".
-    likely = (t for t, _, _ in near if len(term) > _SHORTEST_STEM or set(t) >= set(term))
-    return [around, (_TYPO_WEIGHT, _shortest(likely))]
+def cut(text: str, longest: int) -> list[str]:
+    """Each line in parts of at most `longest` characters, cut at spaces where there are any."""
+    return re.findall(rf"\S(?:.{{0,{longest - 2}}}\S)?(?!\S)|\S{{1,{longest}}}", text)
 
 
-def bm25(matches: list[Match], lengths: Floats) -> Floats:
-    damping = 1.2 * (0.6 + 0.4 * lengths / max(float(lengths.mean()), 1))
-    parts = (m.rarity * 2.2 * m.counts / (m.counts + damping) for m in matches)
-    return sum(parts, np.zeros_like(lengths))
+def sentences(text: str, longest: int) -> list[str]:
+    """Sentences, lines and a card's fields, cut to at most `longest` characters."""
+    return cut(_SENTENCE_END.sub("\\g<0>\n", text), longest)
 
 
-def coverage(matches: list[Match], lengths: Floats) -> Floats:
-    """The share of the query that each text has. Rare terms count for more."""
-    total = sum(1 + m.rarity for m in matches)
-    parts = (m.counts.clip(max=1) * np.float32((1 + m.rarity) / total) for m in matches)
-    return sum(parts, np.zeros_like(lengths))
+def packed(parts: list[str], longest: int) -> list[str]:
+    """Neighbouring parts joined while they fit."""
+    pieces: list[str] = []
+    for part in parts:
+        if pieces and len(pieces[-1]) + len(part) < longest:
+            pieces[-1] += f" {part}"
+        else:
+            pieces.append(part)
+    return pieces
 
 
-def relative(values: Floats) -> Floats:
-    """Scaled so that the largest is 1."""
-    return values / (float(values.max()) or 1)
+def key_of(text: str) -> int:
+    """The name of a text's vector. It leaves room to add a piece's number within 63 bits."""
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest) >> 2

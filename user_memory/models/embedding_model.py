@@ -8,9 +8,8 @@ from importlib.util import find_spec
 import numpy as np
 
 from user_memory.core.records import Progress
-from user_memory.language.english import english_by_its_words, unnamed_words
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
-from user_memory.language.words import Floats
+from user_memory.language.words import Floats, english_by_its_words, unnamed_words
 from user_memory.models.model_files import ModelFiles, ModelUnavailableError
 
 _MOST_TOKENS = 256

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from user_memory.core.times import instant
 from user_memory.language import words
 from user_memory.language.dates import Span, told_spans
-from user_memory.language.pieces import key_of, packed, sentences
 from user_memory.language.relations import Reading, read
-from user_memory.language.words import Floats, Vocabulary
+from user_memory.language.words import Floats, key_of, packed, sentences
+from user_memory.search.query import Vocabulary
 from user_memory.search.vector_search import Texts
 
 Mask = NDArray[np.bool]

@@ -1,10 +1,17 @@
-"""What turns text into vectors: the local model, an endpoint, or a class of your own."""
+"""What turns text into vectors: the local model, an endpoint, or a class of your own.
+
+Moves a question's vector towards the notes that usually answer it.
+
+"Which dishes should I try?" is far from "I am vegan" for a similarity model. `topics.bin` holds,
+for each line of `topics.tsv`, each built-in model's mean vector of the questions and of the notes.
+"""
 
 import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +35,7 @@ from user_memory.models.endpoint import (
     provider_errors,
 )
 from user_memory.models.model_files import ModelUnavailableError
-from user_memory.search import topics
+from user_memory.search.blobs import unpack
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -108,7 +115,7 @@ class LocalEmbedder(Embedder):
         return self.model().embed(texts)
 
     def embed_query(self, query: str) -> Floats:
-        return topics.towards_answers(unit(self.model().embed_query(query)), self._name)
+        return towards_answers(unit(self.model().embed_query(query)), self._name)
 
     def is_word(self, word: str) -> bool:
         return self._name in _models and _models[self._name].is_word(word)
@@ -259,3 +266,29 @@ def fetch_model(settings: Settings, progress: Progress | None = None) -> None:
             LocalModel(files)
     except ModelUnavailableError as error:
         raise ProviderError(f"{error}. Check the network and EMBEDDING_MODEL.") from None
+
+
+_OFF_TOPIC = 0.2  # up to this cosine with a topic's questions, the query is left alone
+_STRONGEST = 0.35
+_PULL = 2.5
+_TEMPERATURE = 0.05
+
+
+@cache
+def _topics(model: str) -> Floats | None:
+    content = unpack(files(__package__).joinpath("topics.bin").read_bytes())
+    assert content, "topics.bin is damaged; reinstall user-memory"
+    return content[0][model].astype(np.float32) if model in content[0] else None
+
+
+def towards_answers(query: Floats, model: str) -> Floats:
+    """The moved vector; the same one for a model that has no topics."""
+    fitted = _topics(model)
+    if fitted is None:
+        return query
+    questions, notes = fitted
+    cosines = questions @ query
+    shares = np.exp(cosines / _TEMPERATURE)
+    weights = shares / shares.sum() * (cosines - _OFF_TOPIC).clip(0, _STRONGEST)
+    moved: Floats = query + _PULL * weights @ notes
+    return moved

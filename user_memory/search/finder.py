@@ -1,21 +1,42 @@
-"""Choosing which memories to search, and handing them to the ranking."""
+"""Choosing which memories to search, and handing them to the ranking.
 
+Scores a user's memories against a query.
+"""
+
+import logging
+import math
 import re
+import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
 
 from user_memory.core.filters import Filters
 from user_memory.core.ledger import Ledger
 from user_memory.core.limits import checked_query
 from user_memory.core.records import Ending, Memory, Progress
 from user_memory.core.scope import plain_key
-
-if TYPE_CHECKING:
-    from user_memory.search.corpus import Document, Mask
-    from user_memory.search.people import People
-    from user_memory.search.vector_search import VectorSearch
+from user_memory.language import words
+from user_memory.language.relations import lasting_kinship
+from user_memory.language.word_lists import ASKING_OF_ONES_OWN, HERE_AND_NOW, THEIR_OWN
+from user_memory.language.words import Floats, key_of
+from user_memory.search import adjustments
+from user_memory.search.corpus import Corpus, Document, Mask
+from user_memory.search.people import People
+from user_memory.search.query import (
+    THRESHOLD,
+    Kind,
+    Match,
+    Query,
+    bm25,
+    relative,
+    word_coverage,
+)
+from user_memory.search.vector_search import VectorSearch
 
 Former = dict[str, tuple[str, ...]]
 
@@ -27,7 +48,7 @@ class _Candidates(NamedTuple):
 
     ledger: Ledger
     memories: list[Memory]
-    documents: list["Document"]
+    documents: list[Document]
     expiring: list[int]  # the rows that have an expiry
     former: Former
 
@@ -35,9 +56,7 @@ class _Candidates(NamedTuple):
 class Finder:
     """Ranks one user's memories, and keeps their word index between searches."""
 
-    def __init__(self, vector_search: "VectorSearch", text: Callable[[Memory], str]) -> None:
-        from user_memory.search.memories import MemorySearch
-
+    def __init__(self, vector_search: VectorSearch, text: Callable[[Memory], str]) -> None:
         self._vector_search = vector_search
         self._search = MemorySearch(vector_search)
         self._text = text
@@ -63,7 +82,7 @@ class Finder:
             hits = [(named, 1.0), *(hit for hit in hits if hit[0].id != query)]
         return hits
 
-    def people(self, ledger: Ledger, filters: Filters) -> tuple["People", list[Memory]]:
+    def people(self, ledger: Ledger, filters: Filters) -> tuple[People, list[Memory]]:
         """The graph of the memories that pass the filters, and the memory of each of its rows."""
         candidates = self._candidates(ledger, filters)
         graph = self._search.people(candidates.documents, _visible(candidates, filters))
@@ -73,8 +92,6 @@ class Finder:
         self, query: str, texts: list[str], threshold: float | None
     ) -> list[tuple[int, float]]:
         """The places and scores of those that pass, for texts that are not memories."""
-        from user_memory.search.memories import Document, MemorySearch
-
         documents = [Document(text) for text in texts]
         return sorted(MemorySearch(self._vector_search).rank(query, documents, threshold))
 
@@ -115,10 +132,7 @@ class Finder:
                 former[entry.successor] = (*former.get(entry.successor, ()), *texts)[-_MOST_FORMER:]
         return former
 
-    def _documents(self, memories: Iterable[Memory], former: Former) -> list["Document"]:
-        from user_memory.language.relations import lasting_kinship
-        from user_memory.search.corpus import Document
-
+    def _documents(self, memories: Iterable[Memory], former: Former) -> list[Document]:
         def document(memory: Memory) -> Document:
             text, keywords = self._text(memory), memory.tags
             fields = memory.content if isinstance(memory.content, dict) else {}
@@ -145,9 +159,7 @@ class Finder:
         return list(map(document, memories))
 
 
-def _visible(candidates: _Candidates, filters: Filters) -> "Mask":
-    import numpy as np
-
+def _visible(candidates: _Candidates, filters: Filters) -> Mask:
     memories = candidates.memories
     if replace(filters, scope=filters.scope or None) == Filters():
         visible = np.ones(len(memories), bool)
@@ -157,3 +169,183 @@ def _visible(candidates: _Candidates, filters: Filters) -> "Mask":
         moment = time.time()
         visible[[row for row in candidates.expiring if memories[row].expired(moment)]] = False
     return visible
+
+
+log = logging.getLogger(__name__)
+
+ALWAYS_IN_FULL = 2_000  # memories; among more, a search spends little time on missing vectors
+SECONDS_FOR_VECTORS = 0.5
+
+_EXACT = 0.8  # only a document that has the whole query, as whole words, scores above this
+_MOST_READ = 90  # of the memories that have one name or role, the first and latest so many
+_FORMER = 0.9  # what a superseded text counts for, towards the memory that took its place
+_NEAREST = 5
+_ALLOWANCE = 0.045  # "Which ... do I ...?" expects an answer, so its nearest may be further off
+_UNFAMILIAR, _FAMILIAR = 0.4, 0.8  # shares of a question's words that its nearest memories have
+
+
+class MemorySearch:
+    """Ranks lists of documents. It keeps the index of the last list, for the next search."""
+
+    def __init__(self, vector_search: VectorSearch) -> None:
+        self._vector_search = vector_search
+        self._corpus: Corpus | None = None
+        self._lock = threading.Lock()
+
+    def rank(
+        self,
+        query: str,
+        documents: Sequence[Document],
+        threshold: float | None = None,
+        visible: Mask | None = None,
+        today: date | None = None,
+        progress: Progress | None = None,
+    ) -> list[tuple[int, float]]:
+        """The rows and scores of the visible documents that pass, best first, then newest."""
+        if documents and not self._corpus:
+            with self._vector_search.loading():
+                self._index(documents)
+        corpus = self._index(documents)
+        visible = np.ones(len(documents), bool) if visible is None else visible
+        scores: Floats = np.zeros(len(documents), np.float32)
+        if visible.any() and words.fold(query).strip():
+            scores = self._scores(query, corpus, visible, today or date.today(), progress)
+        return _ranked(scores, corpus, visible, THRESHOLD if threshold is None else threshold)
+
+    def scores(
+        self, query: str, documents: Sequence[Document], progress: Progress | None = None
+    ) -> list[float]:
+        """A score from 0 to 1 for each document."""
+        return [score for _, score in sorted(self.rank(query, documents, 0, progress=progress))]
+
+    def people(self, documents: Sequence[Document], visible: Mask) -> People:
+        """Who and what the visible documents name."""
+        return People(self._index(documents), visible)
+
+    def build(self, documents: Sequence[Document], progress: Progress | None = None) -> None:
+        """Make every missing vector."""
+        if documents:
+            self._vector_search.build(self._index(documents).texts, progress)
+
+    def forget(self, surviving: Sequence[Document]) -> None:
+        """Destroy the vectors of all other memories."""
+        self._corpus = None
+        keys = (key_of(piece) for document in surviving for piece in document.pieces())
+        self._vector_search.retain("memories", lambda: np.fromiter(keys, np.int64))
+
+    def _index(self, documents: Sequence[Document]) -> Corpus:
+        with self._lock:
+            if not self._corpus or self._corpus.documents is not documents:
+                self._corpus = Corpus(documents, self._corpus)
+            return self._corpus
+
+    def _scores(
+        self, query: str, corpus: Corpus, visible: Mask, today: date, progress: Progress | None
+    ) -> Floats:
+        asked, folded = Query.parse(query), words.fold(query).strip()
+        if re.search(THEIR_OWN, folded):
+            asked = asked._replace(kind=Query.parse(folded.replace("their", "")).kind)
+        when = adjustments.time_asked(query, today)
+        # To the model all dates look alike, so it gets the question without them.
+        topic = when.rest if when else query
+        closeness = self._closeness(topic, asked, corpus, progress)
+        if closeness is not None and re.search(ASKING_OF_ONES_OWN, folded):
+            nearest = np.argsort(-np.where(visible, closeness, np.nan), kind="stable")[:_NEAREST]
+            closeness[nearest] += _ALLOWANCE
+        matches = asked.matches(corpus, self._vector_search.is_word)
+        # BM25 orders the documents that have the same share of the query.
+        order = 0.9 + 0.1 * relative(bm25(matches, corpus.lengths))
+        coverage = word_coverage(matches, corpus.lengths) * order
+
+        scores = _relevance(asked, folded, matches, coverage, closeness, visible)
+        scores = adjustments.own_facts_first(scores, folded, corpus)
+        scores = _lift_named(scores, [n for n in asked.literals if n in words.fold(topic)], corpus)
+        subjects = People(corpus, visible, _MOST_READ).subjects_of(query)
+        scores = adjustments.lift_people(scores, query, subjects)
+        if when:
+            scores = adjustments.lift_timely(scores, coverage, corpus, when, today)
+
+        rivals = adjustments.rival_groups(scores, corpus, visible, matches)
+        if not when and asked.kind is not Kind.KEYWORDS:
+            is_word = None if closeness is None else self._vector_search.is_word
+            passed = " ".join(name for subject in subjects for name in subject.by_way_of)
+            known = {*asked.terms, *words.terms(passed)}
+            scores = adjustments.second_hop(scores, folded, known, corpus, visible, is_word)
+        scores = adjustments.sure_ones_first(
+            adjustments.newest_first(scores, rivals, corpus), corpus
+        )
+        return _exact_first(scores, folded, corpus)
+
+    def _closeness(
+        self, topic: str, asked: Query, corpus: Corpus, progress: Progress | None
+    ) -> Floats | None:
+        """The similarity of each document's best piece; NaN for one without vectors."""
+        count = len(corpus.documents)
+        seconds = math.inf if count <= ALWAYS_IN_FULL else SECONDS_FOR_VECTORS
+        pieces = self._vector_search.similarities(topic, corpus.texts, progress, seconds)
+        if pieces is None:
+            return None
+        # A question may match what a memory replaced. Who looks up "Leeds" does not want Bristol.
+        pieces[corpus.former_pieces] *= 0 if asked.kind is Kind.KEYWORDS else _FORMER
+        closeness: Floats = np.fmax.reduceat(pieces, corpus.first_pieces)
+        missing = np.count_nonzero(np.isnan(closeness))
+        if missing and count > ALWAYS_IN_FULL:
+            log.warning(
+                "%s of %s memories have no vector yet and were searched by words only. "
+                "Run `repair()` to build them.",
+                f"{missing:,}",
+                f"{count:,}",
+            )
+        return closeness
+
+
+def _ranked(scores: Floats, corpus: Corpus, visible: Mask, least: float) -> list[tuple[int, float]]:
+    rounded = scores.astype(float).round(4)
+    rows = np.flatnonzero(visible & (rounded >= least))
+    rows = rows[np.lexsort((-corpus.times[rows], -rounded[rows]))]
+    return list(zip(rows.tolist(), rounded[rows].tolist(), strict=True))
+
+
+def _relevance(
+    asked: Query,
+    folded: str,
+    matches: list[Match],
+    coverage: Floats,
+    closeness: Floats | None,
+    visible: Mask,
+) -> Floats:
+    """By words and meaning. A question without "I" or "we" must first show that it is about these
+    memories and not about the world: by one close match, or by speaking in their words."""
+
+    def evidence(familiar: float) -> Floats:
+        scores = asked.evidence(coverage, closeness, familiar)
+        if closeness is not None and np.isnan(closeness).any():
+            return np.where(np.isnan(closeness), asked.evidence(coverage, None, familiar), scores)
+        return scores
+
+    if asked.kind is not Kind.GENERAL:
+        return evidence(0)
+    loose = evidence(1)
+    nearest = adjustments.best_rows(loose, visible, _NEAREST)
+    if nearest and re.search(HERE_AND_NOW, folded):
+        return loose
+    known = [match.counts[nearest].max() >= 0.75 for match in matches if nearest]
+    share = sum(known) / max(len(known), 1)
+    strict = evidence(float(np.interp(share, (_UNFAMILIAR, _FAMILIAR), (0, 1))))
+    return loose if adjustments.best_rows(strict, visible, 1) else strict
+
+
+def _lift_named(scores: Floats, literals: list[str], corpus: Corpus) -> Floats:
+    """Raise the documents that have the query's names and numbers."""
+    named = np.zeros_like(scores)
+    for literal in literals:
+        named[corpus.holding(literal)] += 1 / len(literals)
+    return scores + (1 - scores) * 0.4 * named**2
+
+
+def _exact_first(scores: Floats, folded: str, corpus: Corpus) -> Floats:
+    scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
+    inside, exact = corpus.containing(folded), corpus.holding(folded)
+    scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)
+    scores[exact] = _EXACT + scores[exact] * (1 - _EXACT) / _EXACT
+    return scores

@@ -10,9 +10,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from user_memory.language import relations
-from user_memory.language.names import short_forms, telling_part
+from user_memory.language.names import (
+    known_role,
+    role_of,
+    short_forms,
+    telling_part,
+    wider_roles,
+    words_for,
+)
 from user_memory.language.relations import ALIAS, BOND_WORDS, USER, Mention, Relation
-from user_memory.language.roles import known_role, role_of, wider_roles, words_for
 from user_memory.language.words import fold
 from user_memory.search.corpus import Corpus, Mask, stands_alone
 

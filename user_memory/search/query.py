@@ -1,15 +1,16 @@
 """What a query asks for, and how strongly words and meaning say that a text answers it."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from user_memory.language import words
 from user_memory.language.word_lists import ASKING, GRAMMAR_OR_NAME, PERSONAL, REQUEST_WORDS
-from user_memory.language.words import Floats, Match, WordIndex
+from user_memory.language.words import Floats
 
 THRESHOLD = 0.2
 
@@ -18,6 +19,115 @@ _MOST_TERMS = 64
 _MOST_LITERALS = 8
 # A number, an address or an id; or a capital that does not start a sentence.
 _LITERAL = re.compile(r"(?<!\S)(?=\S{0,80}[0-9@_])[!-~]{1,80}|(?<=[\w,] )[A-ZÀ-Þ][\w+#]+")
+
+
+_MOST_VARIANTS = 8
+_SHORTEST_STEM = 4  # below this, a typo or a prefix is more likely another word
+_TYPO_WEIGHT = 0.75
+_PART_WEIGHT = 0.4
+
+
+class Vocabulary:
+    """Sorted terms as one byte string, which is searched without being parsed."""
+
+    def __init__(self, lines: bytes) -> None:
+        self.lines = lines
+
+    @classmethod
+    def of(cls, ordered: Iterable[str]) -> "Vocabulary":
+        return cls("\n".join(["", *ordered, ""]).encode())
+
+    def number(self, term: str) -> int | None:
+        at = self.lines.find(f"\n{term}\n".encode())
+        return self.lines.count(b"\n", 0, at) if at >= 0 else None
+
+    def starting_with(self, prefix: str) -> list[str]:
+        lines, start = self.lines, f"\n{prefix}".encode()
+        if (first := lines.find(start)) < 0:
+            return []
+        return lines[first : lines.find(b"\n", lines.rfind(start) + 1)].decode().split()
+
+    def containing(self, part: str) -> list[str]:
+        found = re.finditer(re.escape(part.encode()) + b".*", self.lines)
+        return [
+            self.lines[self.lines.rfind(b"\n", 0, m.start()) + 1 : m.end()].decode() for m in found
+        ]
+
+
+class WordIndex(Protocol):
+    lengths: Floats  # the number of terms in each text
+    vocabularies: list[Vocabulary]
+
+    def counts(self, term: str) -> Floats:
+        """How often the term is in each text."""
+
+
+class Match(NamedTuple):
+    """One term of a query against every text."""
+
+    counts: Floats  # a near spelling counts as a fraction
+    rarity: float
+
+
+def rarity(holders: int, texts: int) -> float:
+    """BM25's weight for a term. One that no text has counts as if one had it."""
+    return math.log((texts + 1) / (max(holders, 1) + 0.5))
+
+
+def match_term(index: WordIndex, term: str, *, typos: bool) -> Match:
+    counts = index.counts(term)
+    if len(term) >= _SHORTEST_STEM:
+        variants = [(_PART_WEIGHT, _longer_and_shorter(index, term))] if term.isalpha() else []
+        if typos and not counts.any():
+            variants += _misspelt(index, term)
+        for weight, others in variants:
+            for other in others:
+                counts = np.maximum(counts, weight * np.minimum(index.counts(other), 1))
+    return Match(counts, rarity(int(np.count_nonzero(counts)), len(counts)))
+
+
+def _shortest(found: Iterable[str]) -> list[str]:
+    return sorted(set(found), key=lambda term: (len(term), term))[:_MOST_VARIANTS]
+
+
+def _longer_and_shorter(index: WordIndex, term: str) -> list[str]:
+    longer = (t for known in index.vocabularies for t in known.starting_with(term) if t != term)
+    return _shortest(longer) + [term[:end] for end in range(_SHORTEST_STEM + 1, len(term))]
+
+
+def _misspelt(index: WordIndex, term: str) -> list[tuple[float, list[str]]]:
+    """The terms that an unknown one is a part of, and those that it may be a typo of."""
+    alike = {t for known in index.vocabularies for t in known.containing(term[1:])}
+    around = (_PART_WEIGHT, _shortest(t for t in alike if term in t))
+    if not term.isalpha():  # a number that is nearly the same is another number
+        return [around]
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import extract
+
+    alike.update(*(known.starting_with(term[0]) for known in index.vocabularies))
+    edits = 1 if len(term) < 8 else 2
+    near = extract(term, list(alike), scorer=OSA.distance, score_cutoff=edits, limit=None)
+    # In a short word another letter makes another word: "live" and "love".
+    likely = (t for t, _, _ in near if len(term) > _SHORTEST_STEM or set(t) >= set(term))
+    return [around, (_TYPO_WEIGHT, _shortest(likely))]
+
+
+def bm25(matches: list[Match], lengths: Floats) -> Floats:
+    damping = 1.2 * (0.6 + 0.4 * lengths / max(float(lengths.mean()), 1))
+    parts = (m.rarity * 2.2 * m.counts / (m.counts + damping) for m in matches)
+    return sum(parts, np.zeros_like(lengths))
+
+
+def word_coverage(matches: list[Match], lengths: Floats) -> Floats:
+    """The share of the query that each text has. Rare terms count for more."""
+    total = sum(1 + m.rarity for m in matches)
+    parts = (m.counts.clip(max=1) * np.float32((1 + m.rarity) / total) for m in matches)
+    return sum(parts, np.zeros_like(lengths))
+
+
+def relative(values: Floats) -> Floats:
+    """Scaled so that the largest is 1."""
+    return values / (float(values.max()) or 1)
 
 
 class Kind(Enum):
@@ -64,7 +174,7 @@ class Query(NamedTuple):
 
     def matches(self, index: WordIndex, is_word: Callable[[str], bool]) -> list[Match]:
         """Each term against the index. A word that `is_word` knows is taken for no typo."""
-        return [words.match(index, term, typos=not is_word(w)) for term, w in self.terms.items()]
+        return [match_term(index, term, typos=not is_word(w)) for term, w in self.terms.items()]
 
     def evidence(self, coverage: Floats, closeness: Floats | None, familiar: float = 0) -> Floats:
         """From 0 to 1, given each text's share of the query's words and its similarity.

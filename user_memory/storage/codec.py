@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_origin
 import orjson
 
 from user_memory.core.errors import StorageError
+from user_memory.core.ledger import Ledger
 from user_memory.core.records import (
     Archived,
     Change,
@@ -19,22 +20,21 @@ from user_memory.core.records import (
 )
 from user_memory.core.times import instant
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-# The lists of records in a ledger, and its fields that are plain JSON.
+# The ledger's lists of records, with the class of each list's entries.
 RECORD_LISTS: dict[str, type] = {
     "archive": Archived,
     "changes": Change,
     "reviews": Review,
     "summaries": Summary,
 }
+_STORED_APART = {"user_id", "layout", "mode", "memories", "unreadable", "extra", *RECORD_LISTS}
+# Every other field of a ledger is plain JSON, and is stored under its own name.
 PLAIN_FIELDS: dict[str, type] = {
-    "kept_apart": dict,
-    "spent_origins": list,
-    "progress": dict,
-    "edited": dict,
-    "erasures": dict,
-    "learned": dict,
+    field.name: type(getattr(Ledger("", "", ""), field.name))
+    for field in dataclasses.fields(Ledger)
+    if field.name not in _STORED_APART
 }
 
 Record = TypeVar("Record")
@@ -48,14 +48,14 @@ def check_version(version: Any, where: object) -> None:
         )
 
 
-def _field_defaults(kind: type) -> Json:
+def field_defaults(kind: type) -> Json:
     return {
         f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory()
         for f in dataclasses.fields(kind)
     }
 
 
-_DEFAULTS = {kind: _field_defaults(kind) for kind in (Memory, Message, *RECORD_LISTS.values())}
+_DEFAULTS = {kind: field_defaults(kind) for kind in (Memory, Message, *RECORD_LISTS.values())}
 _TYPES: dict[type, Json] = {
     kind: {
         f.name: get_origin(f.type) if get_origin(f.type) in (tuple, dict) else f.type

@@ -1,13 +1,29 @@
-"""A ledger as the JSON document in `<user_id>_memory.json`."""
+"""A ledger as the JSON document in `<user_id>_memory.json`.
 
+Ledgers and messages as JSON bytes, for a store that keeps bytes.
+
+A memory file's bytes, encoding only the records that are new since the last write.
+"""
+
+import json
+from collections import defaultdict
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
+from user_memory.core.errors import DamagedStoreError
 from user_memory.core.ledger import PROCESSED, SUMMARISED, Ledger
-from user_memory.core.records import Json
+from user_memory.core.records import Json, Memory, Message, short_id
 from user_memory.core.stamps import stamps_from_log
 from user_memory.core.times import now, parse_recorded_time
-from user_memory.storage.codec import FORMAT_VERSION, PLAIN_FIELDS, RECORD_LISTS, decode
+from user_memory.storage.codec import (
+    FORMAT_VERSION,
+    PLAIN_FIELDS,
+    RECORD_LISTS,
+    check_version,
+    decode,
+    dumps,
+)
 from user_memory.storage.layouts import LAYOUTS
 
 BOOKKEEPING = "bookkeeping"
@@ -116,3 +132,99 @@ def vanished(ledger: Ledger) -> set[str]:
     }
     present = ledger.memories.keys() | {record.id for record in ledger.unreadable}
     return known - retired - present
+
+
+def ledger_to_json(ledger: Ledger) -> bytes:
+    """In the shape of a memory file."""
+    return dumps(to_document(ledger))
+
+
+def ledger_from_json(data: bytes | str) -> Ledger:
+    """Raises a `StorageError` for damaged data, or for that of a later release."""
+    try:
+        document = json.loads(data)
+        check_version(document.get("format_version"), "A stored ledger")
+        return from_document(document["user_id"], document)
+    except (AttributeError, KeyError, ValueError) as error:
+        raise DamagedStoreError(f"A stored ledger is damaged ({error}). Restore it.") from None
+
+
+def message_to_json(message: Message) -> bytes:
+    """In the shape of a line of a history file."""
+    return dumps(message)
+
+
+def message_from_json(data: bytes | str) -> Message:
+    """Raises a `StorageError` for damaged data."""
+    try:
+        return decode(Message, json.loads(data))
+    except (TypeError, ValueError) as error:
+        raise DamagedStoreError(f"A stored message is damaged ({error}). Restore it.") from None
+
+
+def _continues(records: list[Any], earlier: list[Any]) -> bool:
+    """By identity, since values that are equal, such as 1 and true, may be written differently."""
+    return len(records) >= len(earlier) and all(map(is_, records, earlier))
+
+
+class _EncodedList:
+    """One list of the file, as it was last written. Records never change, so their bytes last."""
+
+    def __init__(self) -> None:
+        self._records: list[Any] = []
+        self._encoded: list[bytes] = []
+
+    def encode(self, records: list[Any], shape: Callable[[Any], Any], depth: int) -> bytes:
+        outer, inner = b"\n" + b"  " * depth, b"\n" + b"  " * (depth + 1)
+        if _continues(records, self._records):  # the usual change: some were added
+            encoded, rest, known = self._encoded[:], records[len(self._records) :], {}
+        else:
+            encoded, rest = [], records
+            known = dict(zip(map(id, self._records), self._encoded, strict=True))
+        for record in rest:
+            data = known.get(id(record))
+            encoded.append(data or dumps(shape(record), indent=True)[:-1].replace(b"\n", inner))
+        self._records, self._encoded = records, encoded
+        return b"".join((b"[", inner, (b"," + inner).join(encoded), outer, b"]"))
+
+
+class Writer:
+    """Gives what `dumps(to_document(ledger), indent=True)` gives. For one user's file."""
+
+    def __init__(self) -> None:
+        self._lists: defaultdict[str, _EncodedList] = defaultdict(_EncodedList)
+        self._memories: list[Memory] = []
+        self._details: Json = {}
+
+    def __call__(self, ledger: Ledger) -> bytes:
+        layout, memories = LAYOUTS[ledger.layout], list(ledger.memories.values())
+        is_list = layout.container is list and bool(memories) and not ledger.unreadable
+        details = self._details_of(memories, layout.details) if is_list else None
+        document = to_document(ledger, details=details)
+
+        # A random mark stands for each list, and is replaced once the rest is encoded.
+        lists: dict[str, bytes] = {}
+        if is_list:
+            mark = document[layout.payload_key] = short_id()
+            lists[mark] = self._lists["memories"].encode(
+                memories, lambda memory: layout.write([memory])[0], depth=1
+            )
+        for name in RECORD_LISTS:
+            if getattr(ledger, name):
+                mark = document[BOOKKEEPING][name] = short_id()
+                records = list(getattr(ledger, name))
+                lists[mark] = self._lists[name].encode(records, lambda record: record, depth=2)
+        rest = dumps(document, indent=True)
+        pieces: list[bytes] = []
+        for mark, data in lists.items():
+            head, _, rest = rest.partition(f'"{mark}"'.encode())
+            pieces += (head, data)
+        return b"".join((*pieces, rest))
+
+    def _details_of(self, memories: list[Memory], details: Callable[[list[Memory]], Json]) -> Json:
+        if _continues(memories, self._memories):
+            self._details = self._details | details(memories[len(self._memories) :])
+        else:
+            self._details = details(memories)
+        self._memories = memories
+        return self._details

@@ -1,20 +1,29 @@
-"""Reading, locking and replacing files."""
+"""Reading, locking and replacing files.
+
+From a user id to a file's name, and back.
+
+Copies beside a store's files: those that we keep of damage, and those of other programs.
+"""
 
 import json
 import os
+import re
 import time
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from user_memory.core.errors import DamagedStoreError, LimitError, StorageError
 from user_memory.core.limits import MAX_FILE_BYTES
 from user_memory.core.paths import make_private_folder
 from user_memory.core.records import digest
-from user_memory.storage.naming import file_to_write, folded_name, names_in
+from user_memory.core.text import folded
 
 LOCK_TIMEOUT_SECONDS = 120
 KEPT = ".damaged-"  # in the name of a copy of damaged data
@@ -164,3 +173,156 @@ def damaged(path: Path, fault: str) -> DamagedStoreError:
         f"{path} is damaged ({fault}). It is untouched. "
         "Fix it by hand, or run `user-memory doctor --repair` for that user."
     )
+
+
+_MAX_STEM_BYTES = 160
+_UNSAFE = re.compile(r'[/\\:*?"<>|%~]|^\.')
+_MARK = re.compile(r"~[0-9a-f]{20}$")
+
+
+def folded_name(name: str) -> str:
+    """Equal for names that a case-insensitive or normalising disk takes for one."""
+    return unicodedata.normalize("NFD", name.upper().casefold())
+
+
+def user_file(folder: Path, user_id: str, suffix: str) -> Path:
+    """`<user_id><suffix>`, escaped; marked with a digest if that is too long or another's."""
+    plain, marked = _names(folder, user_id, suffix)
+    if marked.exists():
+        return marked
+    unescaped = user_id + suffix  # as other programs name it
+    may_be_unescaped = not set(user_id) & set("/\\%") and not _MARK.search(user_id)
+    if plain.exists():
+        tells_case_apart = not _in_other_case(plain).exists()
+        return plain if tells_case_apart or _is_listed(plain) else marked
+    if unescaped != plain.name and may_be_unescaped and unescaped in names_in(folder):
+        return folder / unescaped
+    return plain
+
+
+def file_to_write(folder: Path, user_id: str, suffix: str) -> Path:
+    """As `user_file`. A new name differs from all others by more than case, on any disk.
+
+    The caller holds the lock that all such names share.
+    """
+    path = user_file(folder, user_id, suffix)
+    if path.exists():
+        return path
+    folded = folded_name(path.name)
+    # It tells of a file that another process has made since our listing.
+    used = folder / ".locks" / f"{digest(folded)}.named"
+    doubtful = used.exists() or folded in _recent_listing(folder).folded
+    if doubtful and folded in map(folded_name, names_in(folder)):
+        return _names(folder, user_id, suffix)[1]
+    used.touch(mode=0o600)
+    return path
+
+
+@lru_cache(256)
+def _names(folder: Path, user_id: str, suffix: str) -> tuple[Path, Path]:
+    """The plain one and the marked one."""
+    stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", user_id)
+    if len(stem.encode()) > _MAX_STEM_BYTES:
+        cut = folder / f"{stem[:30]}~~{digest(user_id)}{suffix}"
+        return cut, cut
+    return folder / f"{stem}{suffix}", folder / f"{stem}~{digest(user_id)}{suffix}"
+
+
+@lru_cache(256)
+def _in_other_case(path: Path) -> Path:
+    return path.with_name(path.name.swapcase())
+
+
+class _Listing(NamedTuple):
+    names: set[str]
+    folded: set[str]
+
+
+def _recent_listing(folder: Path) -> _Listing:
+    """Of this second. A listing for each of many users would take the square of their number."""
+    return _listing(folder, int(time.monotonic()))
+
+
+@lru_cache(4)
+def _listing(folder: Path, _second: int) -> _Listing:
+    names = names_in(folder)
+    return _Listing(set(names), set(map(folded_name, names)))
+
+
+def _is_listed(path: Path) -> bool:
+    return path.name in _recent_listing(path.parent).names or path.name in names_in(path.parent)
+
+
+def owner_of(path: Path, stem: str) -> str | None:
+    """The user whose file this is, given its name without the suffix."""
+    bare = _MARK.sub("", stem)
+    if not bare.endswith("~"):
+        return unquote(bare)
+    with path.open("rb") as file:  # the name is cut, but the file says whose it is
+        owner = re.search(rb'"user_id":\s*("(?:[^"\\]|\\.)*")', file.read(8192))
+    return json.loads(owner[1]) if owner else None
+
+
+def users_in(folder: Path, suffix: str) -> Iterator[str]:
+    """Everyone who has a file with that suffix in the folder."""
+    for name in names_in(folder):
+        stem = name.removesuffix(suffix)
+        owner = owner_of(folder / name, stem) if stem and stem != name else None
+        if owner:
+            yield owner
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 (a Path for each of many users is slow)
+    except FileNotFoundError:
+        return []
+
+
+# Syncthing; Dropbox, Nextcloud and Google Drive, in any language; iCloud.
+_CONFLICT_MARK = r"\.sync-conflict-[\w-]+| \((?:[^()]|\([^()]*\))*\)| \d+"
+_CONFLICT_COPY = re.compile(
+    rf"(.+_(?:memory|history)|[0-9a-f]{{20}})(?:{_CONFLICT_MARK})+(\.jsonl?)", re.DOTALL
+)
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_OWN_ENDING = re.compile(r"_(?:memory|history)(?![^\W_])|_state$")
+
+
+def copied_name(name: str) -> str | None:
+    """The name of the file of which this is a sync tool's conflict copy, if it is one."""
+    found = _CONFLICT_COPY.fullmatch(name)
+    return found[1] + found[2] if found else None
+
+
+def conflict_copies(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each in the folder, after the name of the file that it is a copy of."""
+    for name in sorted(names_in(folder)):
+        original = copied_name(name)
+        if original:
+            yield original, folder / name
+
+
+def other_copies(path: Path) -> list[Path]:
+    """All files that are named after this one: conflict copies, and backups such as `.bak`."""
+    stem, found = path.stem, []
+    for name in sorted(names_in(path.parent)):
+        rest = name.removeprefix(stem)
+        if rest == name or rest in (".json", ".jsonl") or rest[:1].isalnum():
+            continue
+        of_another_user = _OWN_ENDING.search(rest)  # whose id starts like this file's name
+        if not of_another_user and path.with_name(name).is_file():
+            found.append(path.with_name(name))
+    return found
+
+
+def kept_copies(path: Path) -> list[Path]:
+    """The damaged data of that file that we have kept."""
+    pattern = re.compile(rf"{re.escape(path.name + KEPT)}[\d-]+")
+    return [path.with_name(name) for name in names_in(path.parent) if pattern.fullmatch(name)]
+
+
+def mentions(data: bytes, texts: Sequence[str]) -> bool:
+    """Whether broken JSON holds the start of any of the texts, however it is escaped."""
+    escaped = data.decode(errors="replace")
+    haystack = folded(_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), escaped))
+    return any(start in haystack for start in {folded(text[:24]) for text in texts} - {"", '"'})

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import MISSING
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -10,25 +11,15 @@ from user_memory.core.errors import InvalidInputError
 from user_memory.core.ledger import Unreadable
 from user_memory.core.records import Json, Memory, digest
 from user_memory.core.times import instant, parse_recorded_time
-from user_memory.storage.codec import decode_field
+from user_memory.storage.codec import decode_field, field_defaults
 
 Place = tuple[str, ...]
 
-# What we know of a memory beyond its payload, each with its default.
+# The optional fields of a memory, with their defaults. Most have no room in a payload.
 _DETAILS: Json = {
-    "tags": (),
-    "said_at": None,
-    "held_since": None,
-    "expires_at": None,
-    "confidence": None,
-    "pinned": False,
-    "version": 1,
-    "sources": (),
-    "origins": (),
-    "metadata": {},
-    "project": None,
-    "agent": None,
-    "learned_by": None,
+    name: default
+    for name, default in field_defaults(Memory).items()
+    if default is not MISSING and name not in ("key", "extra")
 }
 _FIELDS = set(Memory.__slots__) - {"id"}
 

@@ -13,12 +13,11 @@ from user_memory.core.ledger import Ledger
 from user_memory.core.records import Json, Message, digest
 from user_memory.storage.base import OPEN_USERS, Cache, MemoryStore, ReadOnlyError
 from user_memory.storage.codec import dumps
-from user_memory.storage.rows import Loaded, RowKey, from_rows, head_of, row_changes
+from user_memory.storage.databases import Loaded, RowKey, from_rows, head_of, row_changes
 from user_memory.storage.state import State, StateChange, state_from_json, state_to_json
 
 if TYPE_CHECKING:
-    from user_memory.storage.postgres_connection import Database
-    from user_memory.storage.postgres_schema import Connection
+    from user_memory.storage.postgres_connection import Connection, Database
 
 _PAGE = 500
 _AUDIT = "INSERT INTO user_memory_audit (user_id, kind, key, action) VALUES (%s, %s, %s, %s)"

@@ -1,20 +1,39 @@
-"""The built-in place for vectors: the store's cache."""
+"""The built-in place for vectors: the store's cache.
+
+Scores for all of a user's texts, from a backend that gives the top k and may lag.
+
+Vectors in the store's own PostgreSQL database, where it has pgvector.
+"""
 
 import secrets
+import sys
+import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from user_memory.core.errors import StorageError
 from user_memory.language.words import Floats
-from user_memory.search.backends.base import Keys, ScoringIndex, places, quantised
+from user_memory.search.backends.base import (
+    Keys,
+    ScoringIndex,
+    VectorBackend,
+    VectorIndex,
+    no_keys,
+    places,
+    quantised,
+)
 from user_memory.search.blobs import pack, unpack
-from user_memory.storage.base import Cache
+from user_memory.storage.base import Cache, MemoryStore, ReadOnlyError
 
 _FULL_SEGMENT = 4096
 _MOST_SMALL_SEGMENTS = 8
+
+
+_OWN_ROWS = "FROM user_memory_vectors WHERE owner = %s AND space = %s"
 
 
 class _Segment(NamedTuple):
@@ -112,3 +131,138 @@ class CacheIndex(ScoringIndex):
 def cached_spaces(cache: Cache, shelf: str = "vectors") -> list[str]:
     """The spaces that have a `CacheIndex` on that shelf."""
     return sorted({name.split(".")[1] for name in cache.names() if name.startswith(f"{shelf}.")})
+
+
+# The cache's shelf for vectors that their backend has not shown yet.
+SENT = "sent"
+
+TOP_K = 1_000
+_MOST_K = 10_000
+_LISTING_SECONDS = 300
+
+
+class TopKIndex(ScoringIndex):
+    """A text outside the top k scores 0, and so is found by its words only.
+
+    A vector stays in the store's cache until a lagging backend shows it. That is how any process
+    finds it at once, and how `erase` knows of it.
+    """
+
+    def __init__(self, index: VectorIndex, cache: Cache, space: str, *, lags: bool) -> None:
+        self._index, self._lags = index, lags
+        self._sent = CacheIndex(cache, space, SENT)
+        self._known, self._listed_at = no_keys(), -np.inf  # what the backend holds
+
+    def keys(self) -> Keys:
+        sent = self._sent.keys()  # first: a key leaves it only after the backend has shown it
+        return np.union1d(sent, self._index.keys())
+
+    def add(self, keys: Keys, vectors: Floats) -> None:
+        if self._lags:
+            self._sent.add(keys, vectors)
+        try:
+            self._index.add(keys, vectors)
+        except ReadOnlyError:
+            self._sent.add(keys, vectors)  # it keeps in memory what a cache does not take
+        except StorageError:
+            self._sent.remove(keys)  # so that the next search sends them again
+            raise
+        else:
+            self._known = self._known if self._lags else np.union1d(self._known, keys)
+
+    def cosines(self, query: Floats, keys: Keys) -> Floats:
+        cosines = self._sent.cosines(query, keys)
+        k = self._depth(keys)
+        found, products = self._index.nearest(query, k)
+        if len(found) < k:
+            self._known, self._listed_at = found, time.monotonic()
+        else:
+            self._known = np.union1d(self._known, found)
+            unexplained = np.isnan(cosines) & ~np.isin(keys, self._known)
+            if unexplained.any() or time.monotonic() > self._listed_at + _LISTING_SECONDS:
+                self._known, self._listed_at = self._index.keys(), time.monotonic()
+            if self._depth(keys) > k:
+                found, products = self._index.nearest(query, self._depth(keys))
+            cosines[np.isnan(cosines) & np.isin(keys, self._known)] = 0
+        place = places(found, keys)
+        ranked = place < len(found)
+        cosines[ranked] = products[place[ranked]]
+        arrived = np.intersect1d(self._sent.keys(), self._known)
+        if len(arrived):
+            with suppress(ReadOnlyError):
+                self._sent.remove(arrived)
+        return cosines
+
+    def _depth(self, wanted: Keys) -> int:
+        """Vectors that are not asked about, such as those of old versions, take places too."""
+        others = int(np.count_nonzero(~np.isin(self._known, wanted)))
+        return min(TOP_K + others, _MOST_K)
+
+    def remove(self, keys: Keys) -> None:
+        self._index.remove(keys)
+        self._sent.remove(keys)
+        self._known = np.setdiff1d(self._known, keys)
+
+
+if TYPE_CHECKING:
+    from user_memory.storage.postgres_connection import Database
+
+
+def pgvector_of(store: MemoryStore) -> VectorBackend | None:
+    # Other stores must not load the driver, which may not be installed.
+    if "user_memory.storage.postgres" in sys.modules:
+        from user_memory.storage.postgres import PostgresMemoryStore
+
+        if isinstance(store, PostgresMemoryStore) and store.database.has_vectors:
+            return _PgvectorBackend(store.database)
+    return None
+
+
+class _PgvectorBackend(VectorBackend):
+    def __init__(self, database: "Database") -> None:
+        self._database = database
+
+    def index(self, owner: str, space: str) -> VectorIndex:
+        return _PgvectorIndex(self._database, owner, space)
+
+    def spaces(self, owner: str) -> list[str]:
+        query = "SELECT DISTINCT space FROM user_memory_vectors WHERE owner = %s"
+        return sorted(row[0] for row in self._database.rows(query, owner))
+
+
+class _PgvectorIndex(VectorIndex):
+    """An exact scan of one user's rows, which ranks as the other backends do."""
+
+    def __init__(self, database: "Database", owner: str, space: str) -> None:
+        self._rows, self._own = database.rows, (owner, space)
+
+    def keys(self) -> Keys:
+        return np.array([key for (key,) in self._rows(f"SELECT key {_OWN_ROWS}", *self._own)], "i8")
+
+    def add(self, keys: Keys, vectors: Floats) -> None:
+        self._rows(
+            # In the order of the keys, so that two writers cannot deadlock.
+            """INSERT INTO user_memory_vectors
+            SELECT %s, %s, key, numbers::vector FROM unnest(%b::bigint[], %b::text[])
+                AS given (key, numbers) ORDER BY key ON CONFLICT DO NOTHING""",
+            *self._own,
+            keys.tolist(),
+            list(map(_literal, vectors)),
+        )
+
+    def nearest(self, query: Floats, k: int) -> tuple[Keys, Floats]:
+        rows = self._rows(
+            f"SELECT key, -(embedding <#> %s::vector) {_OWN_ROWS} ORDER BY 2 DESC LIMIT %s",
+            _literal(query),
+            *self._own,
+            k,
+        )
+        found = np.array(rows, [("key", "i8"), ("cosine", "f4")])
+        return found["key"], found["cosine"]
+
+    def remove(self, keys: Keys) -> None:
+        self._rows(f"DELETE {_OWN_ROWS} AND key = ANY(%s::bigint[])", *self._own, keys.tolist())
+
+
+def _literal(vector: Floats) -> str:
+    return orjson.dumps(np.ascontiguousarray(vector), option=orjson.OPT_SERIALIZE_NUMPY).decode()

@@ -1,0 +1,283 @@
+"""Memories that answer a question only together with another one.
+
+What orders hits besides their relevance: whose fact it is, how new, and how sure.
+
+Raises the memories that fit the time which a question names.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import date, timedelta
+
+import numpy as np
+
+from user_memory.core.dates.tokens import may_tell_time
+from user_memory.language import words
+from user_memory.language.dates import AskedTime, Span, asked_time
+from user_memory.language.names import known_role, role_of
+from user_memory.language.word_lists import (
+    ASKING_OF_ONESELF,
+    HAPPENINGS,
+    OVERVIEW_WORDS,
+    RELATIVES,
+    UNSPACED_HAPPENINGS,
+    UNSPACED_OVERVIEW,
+)
+from user_memory.language.words import Floats
+from user_memory.search.corpus import Corpus, Mask
+from user_memory.search.people import Subject
+from user_memory.search.query import (
+    THRESHOLD,
+    Match,
+    topical_words,
+)
+
+# How far towards a score of 1 a memory moves for being about someone whom the question names.
+_ASKED_FOR_ALL = 0.5
+_ASKED_FOR_A_PART = 0.25
+_HALF_AFTER = 6  # memories; "What can I cook for Maya?" must leave room for the cook's own
+
+_SEEDS = 3
+_MOST_SEED_WORDS = 100
+# How strongly one shared word links two memories.
+_NAME, _UNUSUAL_WORD, _CHARACTER_PAIR, _ORDINARY_WORD = 1.0, 0.7, 0.55, 0.45
+_COMMON_NAME = 12  # uses; a name that is everywhere links nothing
+_EARLIER = 0.8  # a later memory may update the hit, so it counts for more
+_CROWD = 4.0  # a hit has this much to give, however many memories it is linked to
+_PULL = 0.75
+_PULL_OF_A_DESCRIPTION = 0.95  # the hit may only say who "my biggest client" is
+_DESCRIPTION = re.compile(r"\b(?:my|our|the) (?=(\w+(?: \w+)?))")
+
+
+def lift_people(scores: Floats, question: str, subjects: list[Subject]) -> Floats:
+    """Raise the memories about whom the question names, though they may say only "Maya"."""
+    if not subjects:
+        return scores
+    naming = {term for subject in subjects for term in words.terms(subject.phrase)}
+    plain = words.without(UNSPACED_OVERVIEW, words.fold(question))
+    topical = [word for word in topical_words(plain) if word not in OVERVIEW_WORDS]
+    asks_for_all = all(term in naming for word in topical for term in words.terms_of_word(word))
+    lift = np.zeros_like(scores)
+    for subject in subjects:
+        rows = np.array(subject.rows, np.intp)
+        rows = rows[np.argsort(-scores[rows], kind="stable")]
+        fading = _ASKED_FOR_A_PART / (1 + np.arange(len(rows)) / _HALF_AFTER)
+        lift[rows] = np.maximum(lift[rows], _ASKED_FOR_ALL if asks_for_all else fading)
+        lift[subject.introductions] = np.maximum(lift[subject.introductions], _ASKED_FOR_A_PART)
+    return scores + (1 - scores) * lift
+
+
+def second_hop(
+    scores: Floats,
+    folded_question: str,
+    known: set[str],
+    corpus: Corpus,
+    visible: Mask,
+    is_word: Callable[[str], bool] | None,
+) -> Floats:
+    """Draw memories towards the score of a top hit whose names or rare words they share.
+
+    "Gord does my taxes" brings "Gord's office is in Niverville". None overtakes its hit.
+    Terms that are `known` link nothing. Without `is_word`, which needs a model, only names link.
+    """
+    seeds = best_rows(scores, visible, _SEEDS)
+    describing = words.terms(" ".join(_DESCRIPTION.findall(folded_question)[:_MOST_SEED_WORDS]))
+    gain = np.zeros_like(scores)
+    for seed in seeds:
+        link = _by_words(seed, known, corpus, visible, is_word)
+        link[corpus.times < corpus.times[seed]] *= _EARLIER
+        link[seed] = 0
+        # The likeliest answers get their full share, and the rest what is left.
+        linked = np.flatnonzero((link > 0.05) & visible)
+        linked = linked[np.argsort(-link[linked] * (scores[linked] + THRESHOLD), kind="stable")]
+        share = link[linked] * np.minimum(1, _CROWD / np.cumsum(link[linked])) ** 2
+        trust = scores[seed] / scores[seeds[0]]
+        is_described = any(seed in corpus.rows_with(term) for term in describing)
+        pull = _PULL_OF_A_DESCRIPTION * trust if is_described else _PULL * trust**2
+        drawn = pull * share * (scores[seed] - scores[linked])
+        gain[linked] = np.maximum(gain[linked], drawn)
+    return scores + gain
+
+
+def best_rows(scores: Floats, visible: Mask, count: int) -> list[int]:
+    """The rows of the top hits, best first."""
+    hits = np.flatnonzero((scores >= THRESHOLD) & visible)
+    rows: list[int] = hits[np.argsort(-scores[hits], kind="stable")[:count]].tolist()
+    return rows
+
+
+def _by_words(
+    seed: int, known: set[str], corpus: Corpus, visible: Mask, is_word: Callable[[str], bool] | None
+) -> Floats:
+    """From 0 to 1, how much each memory shares with the seed besides the known terms."""
+    names = corpus.reading(seed).names
+    naming = {term for name in names if name.sure for term in words.terms(name.text)}
+    weights = {}
+    for word in words.split(corpus.folded[seed][: _MOST_SEED_WORDS * 8])[:_MOST_SEED_WORDS]:
+        for term in words.terms_of_word(word):
+            if term in known or term.isdigit() or len(term) < 2:
+                continue
+            if term in naming:
+                weights[term] = _NAME
+            elif words.is_unspaced(term):
+                weights[term] = _CHARACTER_PAIR
+            elif is_word:
+                weights[term] = _ORDINARY_WORD if is_word(word) or len(term) < 3 else _UNUSUAL_WORD
+    unlinked = np.ones_like(corpus.lengths)
+    for term, weight in weights.items():
+        rows = corpus.rows_with(term)
+        rows = rows[visible[rows]]
+        if len(rows) > 1:
+            rarity = min(1, _COMMON_NAME / len(rows)) if term in naming else (len(rows) - 1) ** -0.5
+            unlinked[rows] *= 1 - weight * rarity
+    return 1 - unlinked
+
+
+_ONESELF, _RELATIVE = re.compile(ASKING_OF_ONESELF), re.compile(RELATIVES + r"|\bwho")
+_ABOUT_A_RELATIVE = re.compile(rf"((my|his|her|(the )?user's) (\w+ )?)?{RELATIVES}", re.IGNORECASE)
+
+_COMPARED = 6
+_NEARLY_AS_RELEVANT = 0.75
+_SHARED_WORDING = 0.6
+_DOUBTED = 0.5  # what a confidence of 0 leaves of a score's lead over the threshold
+
+
+def own_facts_first(scores: Floats, folded_question: str, corpus: Corpus) -> Floats:
+    """ "Where do I live?" is not about where my sister lives, though it reads much like it."""
+    if _ONESELF.search(folded_question) and not _RELATIVE.search(folded_question):
+        hits = np.flatnonzero(scores > THRESHOLD).tolist()
+        others = [row for row in hits if _ABOUT_A_RELATIVE.match(corpus.documents[row].text)]
+        scores[others] = (scores[others] + THRESHOLD) / 2
+    return scores
+
+
+def rival_groups(
+    scores: Floats,
+    corpus: Corpus,
+    visible: Mask,
+    matches: list[Match],
+) -> list[list[int]]:
+    """Groups of top hits that say nearly the same, such as the rent then and the rent now."""
+    rows = best_rows(scores, visible, _COMPARED)
+
+    asked_words = {row: {n for n, m in enumerate(matches) if m.counts[row] >= 1} for row in rows}
+    score = dict(zip(rows, scores[rows].tolist(), strict=True))
+
+    def is_rival(row: int, leader: int) -> bool:
+        is_as_relevant = score[row] >= _NEARLY_AS_RELEVANT * score[leader]
+        if not (is_as_relevant and asked_words[row] >= asked_words[leader]):
+            return False
+        one, other = _wording(corpus, row), _wording(corpus, leader)
+        is_alike = len(one & other) >= _SHARED_WORDING * min(len(one), len(other))
+        return is_alike and _roles(corpus, row) == _roles(corpus, leader)
+
+    groups: list[list[int]] = []
+    for row in rows:
+        group = next((group for group in groups if is_rival(row, group[0])), None)
+        if group is None:
+            groups.append([row])
+        else:
+            group.append(row)
+    return [group for group in groups if len(group) > 1]
+
+
+def newest_first(scores: Floats, groups: list[list[int]], corpus: Corpus) -> Floats:
+    """Deal each group's scores out again, the highest to the one that was said last."""
+    for group in groups:
+        by_time = sorted(group, key=lambda row: (corpus.times[row], scores[row]))
+        scores[by_time] = np.sort(scores[group])
+    return scores
+
+
+def sure_ones_first(scores: Floats, corpus: Corpus) -> Floats:
+    """A doubtful memory ranks lower, and is still a hit."""
+    lead = (scores - THRESHOLD).clip(min=0)
+    lowered: Floats = scores - lead * (1 - corpus.confidences) * (1 - _DOUBTED)
+    return lowered
+
+
+def _wording(corpus: Corpus, row: int) -> frozenset[str]:
+    """Its words, without the names and numbers: those are what an update changes."""
+    document = corpus.documents[row]
+    if document not in corpus.wordings:
+        text = document.text[:1000]
+        for name in corpus.reading(row).names:
+            text = text.replace(name.text, "0") if name.sure else text
+        spoken = words.split(re.sub(r"\d[\d.,:]*", "0", words.fold(text)))
+        parts: set[str] = set()
+        for word in spoken:
+            parts.update(word if words.is_unspaced(word) else words.terms_of_word(word) or [word])
+        corpus.wordings[document] = frozenset(parts)
+    return corpus.wordings[document]
+
+
+def _roles(corpus: Corpus, row: int) -> set[str]:
+    roles = {role_of(mention.role) for mention in corpus.reading(row).mentions}
+    return set(filter(known_role, roles))
+
+
+# How well a memory fits. One whose text puts it in the time asked for gets up to 1.
+_ONLY_SAID_THEN = 0.5
+_SAID_THEN_OF_ANOTHER_TIME = 0.35
+_VAGUEST = 0.3  # "in 2025" does not say much about March
+
+_OPEN_LIFT, _TOPICAL_LIFT = 0.6, 0.35
+_OUT_OF_TIME = 0.3
+_YEAR = timedelta(366)
+
+
+def time_asked(question: str, today: date) -> AskedTime | None:
+    """The days that the question is about, if any. "What are my plans?" is about all to come."""
+    is_open = _names_no_topic(question)
+    if not (is_open or may_tell_time(question)):
+        return None
+    asked = asked_time(question, today)
+    if asked.spans:
+        return asked
+    if asked.future and is_open and today < date.max - _YEAR:
+        return asked._replace(spans=[Span(today, today + _YEAR)], vague=True)
+    return None
+
+
+def lift_timely(
+    scores: Floats, coverage: Floats, corpus: Corpus, asked: AskedTime, today: date
+) -> Floats:
+    """A time is no filter: "What should I cook today?" still finds an allergy of last year."""
+    fit = _fits(corpus, asked, today)
+    if _names_no_topic(asked.rest):
+        # "Swims on Tuesdays" has no date, and still answers "What do I do on Tuesday?"
+        scores = np.where(coverage < 0.85, scores * _OUT_OF_TIME, scores)
+        return scores + (1 - scores) * fit * _OPEN_LIFT
+    # That a memory was said on the day makes it likelier, but not related.
+    related = (fit > _ONLY_SAID_THEN) | (scores >= THRESHOLD)
+    fit[~related] = 0
+    return (scores + (1 - scores) * fit * _TOPICAL_LIFT).astype(np.float32)
+
+
+def _names_no_topic(question: str) -> bool:
+    """Whether it asks for whatever happens, as "What did I do?" does."""
+    plain = words.without(UNSPACED_HAPPENINGS, words.fold(question))
+    return HAPPENINGS.issuperset(topical_words(plain))
+
+
+def _fits(corpus: Corpus, asked: AskedTime, today: date) -> Floats:
+    spans, fit = asked.spans, np.zeros_like(corpus.lengths)
+    if asked.future:
+        spans = [Span(max(span.first, today), span.last) for span in spans if span.last >= today]
+    else:
+        for span in spans:
+            last = span.last.toordinal() + (span.days <= 7)  # a day's news is often told the next
+            fit[(corpus.days >= span.first.toordinal()) & (corpus.days <= last)] = _ONLY_SAID_THEN
+    for row, told in corpus.told_times().items():
+        overlaps = [_overlap(one, span, today) for one in told for span in spans]
+        fit[row] = max([*overlaps, _SAID_THEN_OF_ANOTHER_TIME if fit[row] else 0])
+    return fit
+
+
+def _overlap(told: Span, asked: Span, today: date) -> float:
+    if not told.overlaps(asked):
+        return 0.0
+    inside = Span(max(told.first, asked.first), min(told.last, asked.last))
+    share = 1.0 if told.days <= 14 else max(inside.days / told.days, _VAGUEST)
+    # Of what is coming up, or was recent, the nearest comes first.
+    return share * (1 - 0.3 * min(abs(inside.days_from(today)) / _YEAR.days, 1))
