@@ -159,6 +159,7 @@ class Selector(NamedTuple):
     containing: str | None = None
     archived: bool = False
     everything: bool = False
+    inside_words: bool = False
 
     def check(self) -> None:
         """Refuse none, and several."""
