@@ -90,12 +90,12 @@ from .results import StoredMessage as StoredMessage
 from .search.backends.base import VectorBackend as VectorBackend
 from .search.backends.base import VectorIndex as VectorIndex
 from .search.embeddings import Embedder as Embedder
-from .storage.as_bytes import ledger_from_json as ledger_from_json
-from .storage.as_bytes import ledger_to_json as ledger_to_json
-from .storage.as_bytes import message_from_json as message_from_json
-from .storage.as_bytes import message_to_json as message_to_json
 from .storage.base import Cache as Cache
 from .storage.base import MemoryStore as MemoryStore
+from .storage.document import ledger_from_json as ledger_from_json
+from .storage.document import ledger_to_json as ledger_to_json
+from .storage.document import message_from_json as message_from_json
+from .storage.document import message_to_json as message_to_json
 from .storage.in_memory import InMemoryMemoryStore as InMemoryMemoryStore
 from .storage.json_store import JSONMemoryStore as JSONMemoryStore
 from .storage.postgres import PostgresMemoryStore as PostgresMemoryStore

@@ -33,7 +33,7 @@ from user_memory.core.records import Json, Memory, Message, Progress
 from user_memory.core.scope import Scope, project_scope
 from user_memory.core.settings import Settings
 from user_memory.core.times import When, instant
-from user_memory.engine import Engine
+from user_memory.engine import Engine, is_erased
 from user_memory.memories import Tags
 from user_memory.modes import Details
 from user_memory.results import (
@@ -114,7 +114,7 @@ class MemoryClient:
         agent: str | None = None,
         mode: str | None = None,
     ) -> UserMemory:
-        """Return one user's memory. This reads and creates nothing.
+        """Return one user's memory. This reads and creates nothing in the store.
 
         Args:
             user_id: Any text. By default it is MEMORY_USER.
@@ -137,7 +137,8 @@ class MemoryClient:
 
     def users(self) -> list[str]:
         """Return the ids of everyone who has something stored, sorted."""
-        return [user for user in self.store.users() if user != TOKEN_KEEPER]
+        people = (user for user in self.store.users() if user != TOKEN_KEEPER)
+        return [user for user in people if not is_erased(self.store, user)]
 
     def langgraph_store(
         self, user_of: Callable[[tuple[str, ...]], str | None] | None = None
@@ -793,7 +794,8 @@ class UserMemory:
             reopen: Let consolidation pair again the memories that this separates.
 
         Raises:
-            InvalidInputError: The last change is not this project's or agent's to take back.
+            InvalidInputError: The last change is an erasure, is not this project's or agent's,
+                or was built on by another copy of the store.
         """
         from user_memory import past
 
@@ -807,6 +809,7 @@ class UserMemory:
         containing: str | None = None,
         archived: bool = False,
         everything: bool = False,
+        inside_words: bool = False,
         dry_run: bool = False,
     ) -> reports.EraseReport:
         """Destroy what one selector names, in every file and index. It cannot be undone.
@@ -814,11 +817,14 @@ class UserMemory:
         In a project or as an agent, only that scope's own records go, unless `id` names others.
 
         Args:
-            id: One or several memories with all their versions, or messages.
+            id: One or several memories with all their versions, or messages. The words of a
+                learned memory are also struck from the messages that it came from.
             session: A conversation's memories, messages and saved state.
-            containing: Every record that holds this text.
+            containing: Every record that holds these whole words, also as a plural or possessive.
             archived: The whole archive.
-            everything: All that is stored about the user.
+            everything: All that is stored about the user. Only digests stay, so that a merge
+                erases it in other copies too.
+            inside_words: Let `containing` match inside words too, so that "cat" takes "vacation".
             dry_run: Report what would go, and destroy nothing.
 
         Raises:
@@ -829,7 +835,7 @@ class UserMemory:
         from user_memory.erasure.selecting import Selector
 
         ids = None if id is None else tuple(_as_list(id))
-        selector = Selector(ids, session, containing, archived, everything)
+        selector = Selector(ids, session, containing, archived, everything, inside_words)
         return erase(self.engine, self.scope, selector, dry_run)
 
     # Saved state

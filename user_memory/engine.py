@@ -6,13 +6,16 @@ Every job, such as `memories`, `history` or `erasure`, is a set of functions tha
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from user_memory.core.edit import Edit
-from user_memory.core.errors import ConfigError
+from user_memory.core.errors import ConfigError, LimitError, StorageError
 from user_memory.core.ledger import Ledger
+from user_memory.core.records import digest
+from user_memory.core.stamps import copy_name
 from user_memory.modes import Mode, known_mode_name, mode_class, mode_name_of
 from user_memory.services import Services
 from user_memory.storage.base import MemoryStore
@@ -21,6 +24,10 @@ if TYPE_CHECKING:
     from user_memory.search.finder import Finder
     from user_memory.search.messages import MessageSearch
     from user_memory.search.vector_search import VectorSearch
+
+# The starts of the names of the cache's entries that derive from texts, besides the indexes.
+_DERIVED_FROM_TEXTS = ("verdicts.", "conversations")
+_CLEARED_OF = "erasures"  # the entry of the cache that tells which erasures it was cleared of
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +54,7 @@ class Engine:
         self._modes: dict[str, Mode] = {mode_name: mode} if mode_name and mode else {}
         self._blank: Ledger | None = None  # one object, since indexes are cached by its identity
         self._reported: set[str] = set()  # the unreadable records that were warned of
+        self._known_erasures: set[str] = set()
 
     @property
     def mode_name(self) -> str:
@@ -76,8 +84,35 @@ class Engine:
         """Return the user's ledger as it is stored now, or a blank one. Do not change it."""
         ledger = self.store.read(self.user_id)
         if not self.has_fixed_mode:  # Another process may have created the user meanwhile.
-            self._mode_name = mode_name_of(ledger) if ledger else self.services.settings.memory_mode
-        return self._checked(ledger) if ledger else self.blank_ledger()
+            default = self.services.settings.memory_mode
+            self._mode_name = mode_name_of(ledger) if ledger and not ledger.is_vacated else default
+        if ledger is None:
+            return self.blank_ledger()
+        if ledger.is_vacated:
+            ledger = replace(ledger, layout=self.mode.layout, mode=self.mode_name)
+        self._checked(ledger)
+        if ledger.erasures.keys() - self._known_erasures:
+            self._notice_erasures(ledger)
+        return ledger
+
+    def _notice_erasures(self, ledger: Ledger) -> None:
+        """Clear the indexes if git or a sync tool has brought an erasure, or one was cut short."""
+        self._known_erasures = set(ledger.erasures)
+        cache = self.store.cache(self.user_id)
+        if cache.get(_CLEARED_OF) != _erasures_digest(ledger) and cache.names():
+            with suppress(StorageError):  # A store that cannot be written must still be read.
+                self.clear_indexes(ledger)
+
+    def clear_indexes(self, ledger: Ledger) -> None:
+        """Destroy the words, vectors and verdicts that derive from records which are gone."""
+        self._known_erasures = set(ledger.erasures)
+        self.finder.forget_erased(ledger)
+        self.message_search.forget()
+        cache = self.store.cache(self.user_id)
+        for name in cache.names():
+            if name.startswith(_DERIVED_FROM_TEXTS):
+                cache.delete(name)
+        cache.put(_CLEARED_OF, _erasures_digest(ledger))
 
     def blank_ledger(self) -> Ledger:
         """Return the ledger of a user who has nothing stored."""
@@ -106,7 +141,10 @@ class Engine:
         """
         max_items, blank = self.max_items, self.blank_ledger()
         with self.store.transaction(blank) as ledger:
-            edit = Edit(self._checked(ledger), action, reason, continues)
+            edit = Edit(ledger, action, reason, continues, copy_name(self.store.location))
+            if ledger.is_vacated:
+                edit.take_shape_of(blank)
+            self._checked(ledger)
             if blank.mode != blank.layout:
                 edit.set_mode(blank.mode)
             yield edit
@@ -130,3 +168,19 @@ class Engine:
         from user_memory.search.messages import MessageSearch
 
         return MessageSearch(self.store, self.user_id, self.vector_search)
+
+
+def _erasures_digest(ledger: Ledger) -> bytes:
+    return digest(*sorted(ledger.erasures)).encode()
+
+
+def is_erased(store: MemoryStore, user_id: str) -> bool:
+    """Tell whether all that the store has of the user is the mark that erasing them left."""
+    try:
+        ledger = store.read(user_id)
+        if ledger is None or not ledger.is_vacated:
+            return False
+        has_messages = any(not message.erased for message in store.messages(user_id))
+        return not has_messages and all(state.removed for state in store.states(user_id))
+    except (StorageError, LimitError):  # A damaged user is listed, so that doctor finds them.
+        return False

@@ -1,5 +1,6 @@
 """What the client returns besides plain records: reports, reviews, people and saved state."""
 
+from dataclasses import field
 from typing import Any, Literal
 
 from user_memory.core.records import Json
@@ -199,6 +200,8 @@ class EraseReport(Result):
         memories: The ids of the memories.
         states: The names of the saved states.
         source_messages: The ids of the messages that the memories came from, and that stay.
+        struck: The ids of the messages that stay with a memory's words struck out.
+        inside_words: How many records stay because they hold the text only inside a word.
         preview: In a dry run, the first texts that would go.
         matches: For each text of the preview, the `part` and the `passage` that match.
         copies: Our own stray copies that held it, and were removed.
@@ -213,6 +216,8 @@ class EraseReport(Result):
     messages: int
     states: list[str]
     source_messages: list[str]
+    struck: list[str] = field(default_factory=list)
+    inside_words: int = 0
     preview: list[str]
     matches: list[Json]
     copies: list[str]
@@ -224,7 +229,8 @@ class MergeReport(Result):
     """How much another copy changed here or, in a dry run, would.
 
     Attributes:
-        conflicts: The `id` and `content` of each edit that lost to a later one.
+        conflicts: The `id` and `content` of each edit that lost to a later one. For a saved
+            state, `kept_as` is the name under which `get_state` gives the losing value.
         copy: The path of the conflict copy, when `repair` merged one.
     """
 

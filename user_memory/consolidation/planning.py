@@ -10,7 +10,7 @@ from user_memory.consolidation import Claim, Decision
 from user_memory.core.errors import ProviderError
 from user_memory.core.ledger import Ledger, refusal_labels
 from user_memory.core.records import EXPERIENCE, KEPT_FOR, Memory, Progress
-from user_memory.core.scope import Scope, plain_key
+from user_memory.core.scope import Scope, plain_key, present_names
 from user_memory.core.times import instant
 from user_memory.engine import Engine
 from user_memory.modes import AdvancedCards, Cards, Mode, fields_as_text
@@ -126,10 +126,13 @@ def as_claim(mode: Mode, memory: Memory) -> Claim:
 
 def _claims(mode: Mode, ledger: Ledger, scope: Scope) -> list[Claim]:
     refusals, moment = refusal_labels(ledger), time.time()
-    claims = []
+    present, claims = present_names(), []
     for memory in ledger.memories.values():
         if scope.sees(memory) and not memory.expired(moment):
-            claim = as_claim(mode, memory)
+            # A repository that was renamed or moved has memories under several names.
+            project = present.get(memory.project or "")
+            renamed = replace(memory, project=project, key=plain_key(memory)) if project else memory
+            claim = as_claim(mode, renamed)
             labels = refusals.get(memory.id)
             claims.append(replace(claim, apart=frozenset(labels)) if labels else claim)
     return claims

@@ -12,8 +12,7 @@ from user_memory.core.text import folded
 from user_memory.engine import Engine
 from user_memory.extraction.own_words import own_words
 from user_memory.extraction.statements import Statement, Utterance, lasting_statements
-from user_memory.language.english import may_be_english
-from user_memory.language.words import terms
+from user_memory.language.words import may_be_english, terms
 from user_memory.learning.batch import Batch
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from user_memory.core.times import day
 from user_memory.extraction.own_words import without_tagged
 from user_memory.extraction.statements import speaks_of_self
 from user_memory.extraction.wishes import remembered_part
-from user_memory.language.pieces import cut, packed
 from user_memory.language.secrets import has_secret, redacted
+from user_memory.language.words import cut, packed
 from user_memory.learning.batch import Batch, said_long_before
 from user_memory.learning.forgetting import asks_to_forget
 from user_memory.learning.rereading import AlreadyStored
@@ -355,7 +355,7 @@ class Tools:
         return memory
 
     def _cited(self, ids: object, text: str) -> list[Message]:
-        """Return the messages that the model names, or else the user's that are most like the text."""
+        """Return the messages that the model names, or else those that are most like the text."""
         if named := [m for m in self._messages if isinstance(ids, list) and m.id in ids]:
             return named
         wanted = _terms(text)
