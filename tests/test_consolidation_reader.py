@@ -94,6 +94,7 @@ def test_an_update_finds_its_fact_although_other_notes_are_nearer_in_meaning():
         ("Now I'm a bus driver.", "Now I'm."),
         ("Drives a Polestar 2", "Drives"),
         ("Likes green tea", ""),
+        ("用户把旧电脑卖了，换成MacBook Air。", ""),
         ("On the way home from work we always stop for chips in Leeds", ""),
     ],
 )

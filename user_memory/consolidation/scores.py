@@ -35,7 +35,8 @@ _BLOCK = 128  # This many passages are compared with all the others in one matri
 _WORD_DIMENSIONS = 384
 # The value in a note is a name, or a closing phrase such as "a bus driver".
 _VALUE = re.compile(r" (?:an?(?: [\w-]+){1,3}(?=[.!]?$)|(?!I\b)[A-ZÀ-Þ][\w&'’-]*(?: \d[\w-]*)?)")
-_LONGEST_FRAME = 7  # This counts words.
+_LONGEST_FRAME = 7  # This counts words, which cannot be done in a script without spaces.
+_UNSPACED = re.compile(r"[\u2e80-\ud7ff]")
 _BATCH = 96  # This many pairs are given to the reader at once.
 _SAVE_SECONDS = 3
 # A pair whose probabilities are below both of these is taken to hold together.
@@ -69,7 +70,8 @@ def frame(text: str) -> str:
     that is longer or names no value has no frame, and gives an empty string.
     """
     rest = _VALUE.sub("", text)
-    return rest if rest != text and len(rest.split()) <= _LONGEST_FRAME else ""
+    is_short = len(rest.split()) <= _LONGEST_FRAME and not _UNSPACED.search(rest)
+    return rest if is_short and rest != text else ""
 
 
 def word_vectors(texts: Sequence[str], dimensions: int = _WORD_DIMENSIONS) -> Floats:
