@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 from tests.support import REPOSITORY
+from user_memory.cli import command_named
 
 HOOK_FILES = {
     "claude-code": ".claude/settings.json",
@@ -19,6 +20,14 @@ HOOK_FILES = {
 def bare_environment():
     """No PATH and no settings. PYTHONPATH is for a checkout that is not the installed one."""
     return {"HOME": os.environ["HOME"], "PATH": "/nonexistent", "PYTHONPATH": str(REPOSITORY)}
+
+
+def install(host="claude-code", **options):
+    """Run `install` in this process, which is quicker."""
+    defaults = dict.fromkeys(
+        ("user", "store_path", "memory_mode", "env_file", "as_json", "dry_run")
+    )
+    command_named("install")(name=host, quiet=True, **defaults | options)
 
 
 def repository(folder):
@@ -39,7 +48,8 @@ def eventually(condition):
 
 def wait_for_learning():
     """Until every transcript that the hooks know of is read, and learned from."""
-    from user_memory.capture.sessions import state_folder, unread_sessions
+    from user_memory.capture.sessions import unread_sessions
+    from user_memory.core.scope import state_folder
 
     eventually(lambda: not any(unread_sessions()) and not any(state_folder().rglob("*.unlearned")))
 
@@ -47,14 +57,23 @@ def wait_for_learning():
 class Conversation:
     """One session of a host in a folder, with a transcript in Claude Code's format."""
 
-    def __init__(self, folder, host="claude-code"):
-        self.folder, self.id = folder, str(uuid.uuid4())
+    def __init__(self, folder, host="claude-code", **environment):
+        self.folder, self.id, self.environment = folder, str(uuid.uuid4()), environment
         self.transcript = Path.home() / f"a transcript {self.id}.jsonl"
         self.hooks = json.loads((Path.home() / HOOK_FILES[host]).read_text())["hooks"]
 
-    def say(self, text):
-        line = {"type": "user", "uuid": str(uuid.uuid4()), "sessionId": self.id}
-        self.write(line | {"cwd": str(self.folder), "message": {"content": text}})
+    def say(self, content, role="user", **fields):
+        line = {"type": role, "uuid": str(uuid.uuid4()), "sessionId": self.id, **fields}
+        self.write(line | {"cwd": str(self.folder), "message": {"content": content}})
+
+    def reply(self, content, **fields):
+        self.say(content, "assistant", **fields)
+
+    def fork(self):
+        """Copy the conversation with its messages' ids, as `--fork-session` does."""
+        copy = Conversation(self.folder)
+        copy.transcript.write_text(self.transcript.read_text().replace(self.id, copy.id))
+        return copy
 
     def write(self, line):
         with self.transcript.open("a") as file:
@@ -68,7 +87,7 @@ class Conversation:
             input=data,
             capture_output=True,
             cwd=self.folder if self.folder.exists() else "/",
-            env=bare_environment(),
+            env=bare_environment() | self.environment,
             timeout=120,
         )
         assert (done.returncode, done.stderr) == (0, b"")

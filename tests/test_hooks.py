@@ -9,21 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from tests.hosts import Conversation, bare_environment, eventually, repository, wait_for_learning
+from tests.hosts import (
+    Conversation,
+    bare_environment,
+    eventually,
+    install,
+    repository,
+    wait_for_learning,
+)
 from tests.http_server import serving
 from tests.model_server import ModelServer
 from tests.support import Cli, files_holding, files_in
 from user_memory import MemoryClient
 from user_memory.adapters.hooks import problems
-from user_memory.cli import command_named
-
-
-def install(host="claude-code", **options):
-    """In this process, which is quicker."""
-    defaults = dict.fromkeys(
-        ("user", "store_path", "memory_mode", "env_file", "as_json", "dry_run")
-    )
-    command_named("install")(name=host, quiet=True, **defaults | options)
 
 
 @pytest.fixture

@@ -199,6 +199,26 @@ def test_the_installed_server_ignores_the_folder_of_installing_and_of_running(ow
     assert "Keeps bees" in asyncio.run(context())
 
 
+@pytest.mark.parametrize("place", ["uv/archive-v0/Xq3", "tagged/venvs/a1"])
+def test_a_python_in_a_cache_is_refused(place, own_home, tmp_path, monkeypatch):
+    write(tmp_path / "tagged/CACHEDIR.TAG", "")
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / place))
+    with pytest.raises(UserMemoryError, match="uv tool install"):
+        run("install", "claude-code")
+    assert files_in(own_home) == {}
+
+    monkeypatch.setattr(sys, "prefix", str(write(tmp_path / "tool/CACHEDIR.TAG", "").parent))
+    assert "Wrote the hooks" in run("install", "claude-code")
+
+
+def test_codex_waits_for_the_server_unless_the_user_says_otherwise(own_home):
+    run("install", "codex")
+    path = own_home / ".codex/config.toml"
+    assert tomllib.loads(path.read_text())["mcp_servers"]["user-memory"]["required"] is True
+    path.write_text(path.read_text().replace("required = true", "required = false"))
+    assert "already" in run("install", "codex")
+
+
 def test_git_is_installed_in_the_stores_repository(tmp_path):
     store = repository(tmp_path / "notes") / "store"
     run("install", "git", "--store-path", store)

@@ -127,3 +127,51 @@ def test_a_project_keeps_its_memories_when_it_gains_a_remote(cli, words_only):
     git("web", "remote", "add", "origin", "https://example.com/acme/web.git")
     assert "Uses pnpm" in cli("show", "--project", ".", cwd="web").stdout
     assert cli("show", "--project", ".").stdout == ""
+
+
+def memory_in(folder):
+    return MemoryClient(settings=WORDS_ONLY).user("ada", project=Path(folder))
+
+
+@pytest.mark.parametrize("change", ["address", "fork", "first remote", "move"])
+def test_a_repository_stays_one_project_and_its_facts_are_paired(change):
+    git("web", "init")
+    if change in ("address", "fork"):
+        git("web", "remote", "add", "origin", "https://example.com/acme/web.git")
+    memory_in("web").add("Uses pnpm")
+    folder = Path("web").rename("moved") if change == "move" else "web"
+    if change == "address":
+        git("web", "remote", "set-url", "origin", "https://example.com/acme/site.git")
+    elif change == "fork":
+        git("web", "remote", "rename", "origin", "upstream")
+    if change in ("fork", "first remote"):
+        git("web", "remote", "add", "origin", "https://example.com/ada/web.git")
+
+    memory_in(folder).add("Uses pnpm")
+    assert memory_in(folder).context().count("Uses pnpm") == 2
+    assert MemoryClient(settings=WORDS_ONLY).user("ada").consolidate().final_count == 1
+    memory_in(folder).erase(everything=True)
+    assert files_holding(Path.home() / ".local", "pnpm") == []
+
+
+def test_a_project_made_from_a_template_leaves_the_templates_facts_alone():
+    for folder in ("template", "shop"):
+        git(folder, "init")
+        git(folder, "remote", "add", "origin", "https://example.com/acme/template.git")
+        memory_in(folder).add(f"The {folder} uses pnpm")
+    git("shop", "remote", "set-url", "origin", "https://example.com/acme/shop.git")
+    memory_in("shop").add("The shop sells tea")
+    assert "tea" not in memory_in("template").context()
+    memory_in("shop").erase(everything=True)
+    assert "The template uses pnpm" in memory_in("template").context()
+
+
+def test_a_folder_without_git_gets_the_facts_of_those_above_it_but_for_the_home():
+    git("thesis/code", "init")
+    memory_in(Path.home()).add("Tidy the downloads")
+    memory_in("thesis").add("Cite in APA style")
+    memory_in("thesis/chapter1").add("Open with Kant")
+    assert contents(memory_in("thesis/chapter1").list()) == ["Cite in APA style", "Open with Kant"]
+    assert memory_in("thesis/code").list() == []
+    memory_in("thesis/chapter1").erase(everything=True)
+    assert contents(memory_in("thesis").list()) == ["Cite in APA style"]

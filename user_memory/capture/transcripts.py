@@ -1,21 +1,33 @@
-"""Taking what is new in the sessions' transcripts into the history."""
+"""Taking what is new in the sessions' transcripts into the history, or keeping it out for good.
+
+Each message that is read here is noted as taken or as withheld. Neither kind is ever stored again,
+so a resumed or forked conversation cannot bring back what was erased or kept out.
+"""
 
 import io
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from user_memory.capture import sessions as session_files
-from user_memory.capture.sessions import Session, Sessions, is_off, projects_off, state_folder
+from user_memory import history
+from user_memory.capture.sessions import Session, Sessions, drop_old_sessions, unread_sessions
 from user_memory.core.errors import UserMemoryError
 from user_memory.core.records import Message
-from user_memory.core.scope import Scope
+from user_memory.core.scope import Scope, state_folder
 from user_memory.core.settings import Settings
 from user_memory.engine import Engine
 from user_memory.imports.importing import import_files
+from user_memory.imports.withholding import (
+    MessageSet,
+    is_off,
+    list_as_off,
+    message_set_path,
+    projects_off,
+    recordable,
+)
 from user_memory.services import Services
 from user_memory.storage.files import locked
 from user_memory.storage.in_memory import InMemoryMemoryStore
@@ -23,57 +35,127 @@ from user_memory.storage.in_memory import InMemoryMemoryStore
 logger = logging.getLogger(__name__)
 
 
-def import_unread(engine: Engine, sessions: Sessions) -> None:
-    """Take what is new in the sessions' transcripts into the history."""
-    with _bookmarks_locked():
-        for session in sessions.unread():
-            size, messages = _unread_messages(session)
-            kept = _to_be_kept(session, messages)
-            if kept:
-                sessions.unlearned.touch(0o600)
-                lines = "\n".join(json.dumps(message.describe()) for message in kept)
-                import_files(engine, Scope(), io.BytesIO(lines.encode()), format="messages")
-            _move_bookmark(session, size, messages)
-        session_files.drop_old_sessions()
+class _Reading:
+    """The messages of a session's transcript, each in its scope. Hold the lock while using it."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.taken = MessageSet(message_set_path(session.owner, "taken"))
+        self.withheld = MessageSet(message_set_path(session.owner, "withheld"))
+        self._size = session.size()  # It comes first, so that what is added meanwhile is unread.
+        self.messages = _placed(session, _read(session.transcript))
+
+    def new(self) -> list[Message]:
+        """Return the messages after the bookmark that were neither taken nor withheld before."""
+        origins, last = [m.origin for m in self.messages], self.session.bookmark().last_message
+        later = self.messages[origins.index(last) + 1 :] if last in origins else self.messages
+        return [m for m in later if m not in self.taken and m not in self.withheld]
+
+    def where_capture_is_off(self) -> list[Message]:
+        """Return the new messages that were said where, or while, capture is off."""
+        session, off = self.session, set(projects_off())
+        began_off = session.folder and is_off(Path(session.folder))
+        if session.is_withheld or began_off or off & {session.project, *session.former_projects}:
+            return self.new()
+        return [message for message in self.new() if message.project in off]
+
+    def finish(self) -> None:
+        """Move the bookmark to the end."""
+        last = self.messages[-1].origin if self.messages else self.session.bookmark().last_message
+        self.session.set_bookmark(self._size, last)
 
 
-def pass_over(unread: Iterable[Session], scope: Scope) -> None:
-    """Never take what was said until now in those of the sessions that are the scope's own."""
-    chosen = [session for session in unread if scope.owns(session)]
-    if chosen:
-        with _bookmarks_locked():
-            for session in chosen:
-                _move_bookmark(session, *_unread_messages(session))
-
-
-def _bookmarks_locked() -> AbstractContextManager[bool]:
-    return locked(state_folder(), "bookmarks", timeout=-1)
-
-
-def _unread_messages(session: Session) -> tuple[int, list[Message]]:
-    """The transcript's size, and its messages after the bookmark."""
-    size = session.size()  # first, so that what is appended meanwhile counts as unread
+def _read(transcript: str) -> list[Message]:
     scratch = Engine(InMemoryMemoryStore(), "scratch", Services(Settings(embedding_model="none")))
     try:
-        import_files(scratch, Scope(), session.transcript)
-    except UserMemoryError:  # its cause may quote the file
-        logger.warning("%s was passed over. `import` on it tells why.", session.transcript)
-    messages = list(scratch.store.messages(scratch.user_id))
-    origins, last = [message.origin for message in messages], session.bookmark().last_message
-    return size, messages[origins.index(last) + 1 :] if last in origins else messages
+        import_files(scratch, Scope(), transcript)
+    except UserMemoryError:  # Its cause is not logged, since it may quote the file.
+        logger.warning("%s was passed over. `import` on it tells why.", transcript)
+    return list(scratch.store.messages(scratch.user_id))
 
 
-def _move_bookmark(session: Session, size: int, read: list[Message]) -> None:
-    session.set_bookmark(size, read[-1].origin if read else session.bookmark().last_message)
-
-
-def _to_be_kept(session: Session, messages: list[Message]) -> list[Message]:
-    """Each in its scope, without those of projects where capture is off."""
-    off = projects_off()
-    if is_off(session.scope, off):
-        return []
+def _placed(session: Session, messages: list[Message]) -> list[Message]:
     # A transcript names folders, which tell a project only while they are there.
     follows_transcript = session.folder and Path(session.folder).is_dir()
     if session.project and not follows_transcript:
         messages = [replace(message, project=None) for message in messages]
-    return [session.scope.place(message) for message in messages if message.project not in off]
+    return [session.scope.place(message) for message in messages]
+
+
+def _lock() -> AbstractContextManager[bool]:
+    return locked(state_folder(), "bookmarks", timeout=-1)
+
+
+def import_unread(engine: Engine, sessions: Sessions) -> None:
+    """Take what is new in the sessions' transcripts into the history."""
+    with _lock():
+        for session in sessions.unread():
+            reading = _Reading(session)
+            reading.withheld.add(reading.where_capture_is_off())
+            new = reading.new()
+            # The whole transcript is judged, since a reply may come later than its private prompt.
+            allowed = {message.id: message for message in recordable(reading.messages)}
+            if kept := [allowed[message.id] for message in new if message.id in allowed]:
+                sessions.unlearned.touch(0o600)
+                lines = "\n".join(json.dumps(message.describe()) for message in kept)
+                import_files(engine, Scope(), io.BytesIO(lines.encode()), format="messages")
+            disowned = [m for m in reading.messages if m.id not in allowed and m in reading.taken]
+            _hide(engine, disowned)
+            reading.withheld.add(message for message in new if message.id not in allowed)
+            reading.taken.add(message for message in new if message.id in allowed)
+            reading.finish()
+        drop_old_sessions()
+
+
+def _hide(engine: Engine, disowned: list[Message]) -> None:
+    """Hide the messages that were stored before the user added "don't save that"."""
+    stored = (engine.store.messages_with(engine.user_id, "id", each.id) for each in disowned)
+    if visible := [message for found in stored for message in found if message.visible]:
+        history.hide(engine, visible, "the user asked not to save it")
+
+
+def _withhold(sessions: Iterable[Session], choose: Callable[[_Reading], Iterable[Message]]) -> None:
+    pending = list(sessions)
+    if pending:
+        with _lock():
+            for reading in map(_Reading, pending):
+                reading.withheld.add(choose(reading))
+                if not reading.new():
+                    reading.finish()
+
+
+def pass_over(unread: Iterable[Session], scope: Scope) -> None:
+    """Never take what was said until now in those of the sessions that are the scope's own."""
+    _withhold(unread, lambda reading: filter(scope.owns, reading.new()))
+
+
+def withhold_while_off(sessions: Iterable[Session]) -> None:
+    """Keep out for good what these sessions hold from where, or while, capture is off."""
+    _withhold(sessions, _Reading.where_capture_is_off)
+
+
+def reach_transcripts(
+    engine: Engine, scope: Scope, *, everything: bool = False, session_id: str | None = None
+) -> None:
+    """Prepare an erasure, so that what was said and is not imported yet cannot arrive after it.
+
+    If everything or a whole conversation is to go, its messages are withheld, which needs no room
+    in the store. For any other erasure they are imported, so that it can choose among them.
+    """
+
+    def doomed(reading: _Reading) -> Iterable[Message]:
+        own = filter(scope.owns, reading.new())
+        return (message for message in own if everything or message.session_id == session_id)
+
+    sessions = Sessions(engine.store.location, engine.user_id)
+    if everything or session_id:
+        _withhold(sessions.unread(), doomed)
+    elif any(sessions.unread()):
+        import_unread(engine, sessions)
+
+
+def set_capture(scope: Scope, *, on: bool) -> None:
+    """Turn the recording of conversations on or off for the scope's project."""
+    if on and projects_off():
+        withhold_while_off(unread_sessions())
+    list_as_off(scope, off=not on)

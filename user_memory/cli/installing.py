@@ -9,10 +9,9 @@ from typing import Annotated
 import typer
 
 from user_memory.adapters.hooks import problems
-from user_memory.adapters.hosts import HOSTS, installation
-from user_memory.adapters.hosts.base import Host
+from user_memory.adapters.hosts import HOSTS, Host, installation
 from user_memory.adapters.hosts.settings_file import save_all
-from user_memory.cli import host_environment
+from user_memory.cli.hook import host_environment, host_options
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.config import user_config_file
 from user_memory.core.errors import InvalidInputError, MissingExtraError, ProviderError
@@ -43,10 +42,8 @@ def install_command(run: Invocation, name: HostName, dry_run: DryRun = False) ->
     with_server = _can_serve(host)
     summary = {"user_id": run.user, "store": run.store.location, "mcp": with_server}
     recorded = _what_is_recorded(run, host)
-    record = summary | {"environment": host_environment.environment()}
-    changes = installation.plan_install(
-        host, host_environment.options(run), record, with_server=with_server
-    )
+    record = summary | {"environment": host_environment()}
+    changes = installation.plan_install(host, host_options(run), record, with_server=with_server)
     changed = _apply(changes, dry_run)
     if not dry_run:
         _prepare(run)
@@ -57,7 +54,7 @@ def install_command(run: Invocation, name: HostName, dry_run: DryRun = False) ->
     lines += [host.next_step] if changed and not dry_run else []
     transcripts = host.transcripts_path()
     if transcripts and transcripts.is_dir():
-        command = ["user-memory", "import", str(transcripts), *host_environment.options(run)]
+        command = ["user-memory", "import", str(transcripts), *host_options(run)]
         lines.append(
             f"To bring in past conversations, run `{shlex.join(command)}`, then `process`."
         )
@@ -89,7 +86,7 @@ def uninstall_command(run: Invocation, name: HostName, dry_run: DryRun = False) 
 
 
 def check_hosts() -> tuple[Json, list[str], list[str]]:
-    """For `doctor`: the keys of its JSON, its lines, and the problems that make it fail."""
+    """Return what `doctor` says of the hosts: its JSON, its lines and what makes it fail."""
     hosts = list(filter(None, map(installation.check, HOSTS.values())))
     lines = []
     for host in hosts:
@@ -114,7 +111,7 @@ def _report_git(run: Invocation, lines: list[str], dry_run: bool) -> None:
 
 
 def _can_serve(host: Host) -> bool:
-    """Without the extra, a host that has hooks still gets those."""
+    """Tell whether the `mcp` extra is there. Without it, a host still gets its hooks."""
     try:
         import_module("user_memory.adapters.mcp_server")
     except MissingExtraError as error:
@@ -126,7 +123,7 @@ def _can_serve(host: Host) -> bool:
 
 
 def _apply(changes: installation.Changes, dry_run: bool) -> dict[str, str]:
-    """Save the files that differ, and give their paths."""
+    """Save the files that differ, and return their paths."""
     changed = {what: file for what, file in changes.items() if file.changed}
     if not dry_run:
         save_all(list(changed.values()))
@@ -165,7 +162,7 @@ def fetch_models(run: Invocation) -> None:
 
 
 def _prepare(run: Invocation) -> None:
-    """Now, since a hook has no time for it. Without the models, the installation works on words."""
+    """Fetch the models and make the vectors now, since a hook has no time for that."""
     from user_memory.search.embeddings import LocalEmbedder
 
     try:
@@ -179,7 +176,7 @@ def _prepare(run: Invocation) -> None:
 
 
 def _say_what_is_left_behind(run: Invocation) -> None:
-    """Settings that hold in this shell and this folder, and will not in the host."""
+    """Warn of settings that hold in this shell or folder, and will not hold in the host."""
     provider = run.settings.provider
     key = preset_named(provider).key_variable if provider else None
     if key and os.environ.get(key):

@@ -1,4 +1,4 @@
-"""The hooks' log. A host must not see their problems, so they wait here for `doctor`."""
+"""The hooks' log. A hook must not fail its host, so its problems wait here for `doctor`."""
 
 import logging
 import time
@@ -6,9 +6,9 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from user_memory.capture.sessions import state_folder
 from user_memory.core.errors import ProviderError, UserMemoryError, in_terms_of_door
 from user_memory.core.paths import make_private_folder
+from user_memory.core.scope import state_folder
 from user_memory.core.text import one_line
 from user_memory.core.times import instant, now
 from user_memory.storage.files import private_opener
@@ -20,12 +20,12 @@ _MOST_SHOWN = 5
 
 
 def log_path() -> Path:
-    """A line for each problem: its time, a space, and what went wrong."""
+    """Return the log's path. Each line has a time, a space and what went wrong."""
     return state_folder() / "hooks.log"
 
 
 def note(problem: str) -> None:
-    """Add a line. A log that has grown large starts again."""
+    """Add a problem to the log. A log that has grown large starts again."""
     problem = in_terms_of_door(problem, "`{}`".format)
     with suppress(OSError):
         path = log_path()
@@ -36,7 +36,7 @@ def note(problem: str) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """An error in words that quote no one. Only our own messages are known not to."""
+    """Describe an error without quoting the user, as another library's message might."""
     if isinstance(error, ProviderError):
         return "A model or a service failed. `user-memory process` or `query` tells why."
     if isinstance(error, UserMemoryError | OSError):
@@ -46,7 +46,7 @@ def describe(error: BaseException) -> str:
 
 
 class LogHandler(logging.Handler):
-    """Takes the library's warnings, but for those about a transcript's single lines."""
+    """Logs the library's warnings, except those about single lines of a transcript."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if not record.name.startswith("user_memory.imports"):
@@ -54,7 +54,7 @@ class LogHandler(logging.Handler):
 
 
 def recent() -> list[str]:
-    """The last few problems of the past week, each once, with the time that it last came."""
+    """Return the last few problems of the past week, each once, with its latest time."""
     last_seen: dict[str, str] = {}
     with suppress(OSError, ValueError):
         for line in reversed(log_path().read_text("utf-8", "replace").splitlines()):

@@ -6,25 +6,26 @@ import shutil
 import sys
 from pathlib import Path
 
-from user_memory.adapters.hosts.base import Host
+from user_memory.adapters.hosts import Host
 from user_memory.adapters.hosts.settings_file import SettingsFile
 from user_memory.config import user_config_file
-from user_memory.core.errors import UserMemoryError
+from user_memory.core.errors import ConfigError, UserMemoryError
 from user_memory.core.records import Json
 
-Changes = dict[str, SettingsFile]  # by what the file holds for us
+Changes = dict[str, SettingsFile]  # The keys say what each file holds for us.
 
 HOOKS, SERVER, RECORD = "the hooks", "the MCP server", "the settings that the host is to use"
 
 
 def record_path(host: Host) -> Path:
-    """Where the environment of an installation is kept. It may hold a database's password."""
+    """Return the file of an installation's environment, which may hold a database's password."""
     return user_config_file().with_name("hosts") / f"{host.name}.json"
 
 
 def plan_install(host: Host, options: list[str], record: Json, *, with_server: bool) -> Changes:
-    """The files as they are to be, not yet saved. The commands get `options`."""
-    # -P: a host runs it in a repository, whose files must not be imported.
+    """Return the files with our entries in them, not yet saved. The commands get `options`."""
+    _check_python_stays()
+    # A host runs the command in a repository, and -P keeps Python from importing files there.
     program = [sys.executable, "-P", "-m", "user_memory"]
     options = ["--installed", str(record_path(host)), *options]
     changes = {RECORD: SettingsFile(record_path(host))}
@@ -39,8 +40,23 @@ def plan_install(host: Host, options: list[str], record: Json, *, with_server: b
     return changes
 
 
+def _check_python_stays() -> None:
+    """Refuse a Python that `uvx` or `pipx run` made, since a host would lose it without a word."""
+    environment = Path(sys.prefix)
+    # uv and pipx tag their caches. uv tags each environment too, so only the folders above count.
+    is_tagged = any(os.path.isfile(f"{folder}/CACHEDIR.TAG") for folder in environment.parents)  # noqa: PTH113
+    is_uvs = environment.parent.name.startswith(("archive-v", "environments-v", "builds-v"))
+    is_a_tool = (environment / "uv-receipt.toml").exists()
+    if (is_tagged or is_uvs) and not is_a_tool:
+        raise ConfigError(
+            f"This Python is in a cache that gets pruned ({environment}), and the host would then "
+            "lose it. Nothing was changed. Run `uv tool install 'user-memory[mcp]'` or `pipx "
+            "install`, and then `user-memory install` again."
+        )
+
+
 def plan_uninstall(host: Host) -> Changes:
-    """The host's files without our entries, not yet saved."""
+    """Return the host's files without our entries, not yet saved."""
     changes, hooks_path = {}, host.hooks_path()
     if hooks_path:
         changes[HOOKS] = SettingsFile(hooks_path)
@@ -59,9 +75,9 @@ def _shell_line(words: list[str]) -> str:
 
 
 def check(host: Host) -> Json | None:
-    """`{host, user_id, store, hooks, mcp, problems}`, or None if it was never installed."""
+    """Return `{host, user_id, store, hooks, mcp, problems}`, or None if it is not installed."""
     report: Json = {"host": host.name, "user_id": None, "store": None, "hooks": False, "mcp": False}
-    is_recorded = os.path.isfile(record_path(host))  # noqa: PTH113, it bears a closed folder
+    is_recorded = os.path.isfile(record_path(host))  # noqa: PTH113, as it never raises
     try:
         commands = _installed_commands(host)
         record = SettingsFile(record_path(host)).document
@@ -86,7 +102,7 @@ def check(host: Host) -> Json | None:
 
 
 def _installed_commands(host: Host) -> dict[str, list[str]]:
-    """What `install` wrote, for each event and for the server. Not what was written by hand."""
+    """Return the commands that `install` wrote, by event, and the server's."""
     commands, hooks_path = {}, host.hooks_path()
     if hooks_path:
         file = SettingsFile(hooks_path)

@@ -15,7 +15,7 @@ _INDENT = re.compile(r"^[ \t]+(?=\S)", re.MULTILINE)
 
 
 class SettingsFile:
-    """Change `document`, then `save`. A missing file reads as an empty one."""
+    """A host's settings. Change `document`, then call `save`. A missing file reads as empty."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,14 +47,14 @@ class SettingsFile:
         )
 
     def table(self, key: str) -> Any:
-        """The object under a top-level key; a loose, empty one if there is none."""
+        """Return the object under a top-level key, or an empty one that is not in the file."""
         value = self.document.get(key, {})
         if not isinstance(value, dict):
             raise self._refusal(f"{key} is not an object")
         return value
 
     def array(self, table: Any, key: str) -> list[Any]:
-        """The list under a key of one of its objects; a loose, empty one if there is none."""
+        """Return the list under a key of an object, or an empty one that is not in the file."""
         value = table.get(key, [])
         if not isinstance(value, list):
             raise self._refusal(f"{key} is not a list")
@@ -62,16 +62,16 @@ class SettingsFile:
 
     @property
     def changed(self) -> bool:
-        """Whether `document` says something else than the file."""
+        """Whether `document` differs from what the file holds."""
         return bool(self.document != self._as_read)
 
     def check_writable(self) -> None:
-        """A rename would replace a read-only file too."""
+        """Refuse a read-only file, which saving by a rename would replace all the same."""
         if self._original is not None and not os.access(self.path, os.W_OK):
             raise ConfigError(f"{self.path} is read-only. Nothing was changed. Allow writing.")
 
     def save(self) -> None:
-        """Write it whole, with the indentation and line ends that it had."""
+        """Write the whole file, with the indentation and line ends that it had."""
         if self._is_toml:
             text = self.document.as_string()
         else:
@@ -85,7 +85,7 @@ class SettingsFile:
         self._write(mark + text.encode(errors="backslashreplace"))
 
     def restore(self) -> None:
-        """Take back `save`."""
+        """Put the file back as it was before `save`."""
         if self._original is None:
             self.path.resolve().unlink()
         else:
