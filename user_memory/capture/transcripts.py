@@ -114,14 +114,19 @@ def _hide(engine: Engine, disowned: list[Message]) -> None:
         history.hide(engine, visible, "the user asked not to save it")
 
 
-def _withhold(sessions: Iterable[Session], choose: Callable[[_Reading], Iterable[Message]]) -> None:
-    pending = list(sessions)
+def _withhold(
+    sessions: Iterable[Session], choose: Callable[[_Reading], Iterable[Message]]
+) -> list[Message]:
+    pending, withheld = list(sessions), []
     if pending:
         with _lock():
             for reading in map(_Reading, pending):
-                reading.withheld.add(choose(reading))
+                chosen = list(choose(reading))
+                reading.withheld.add(chosen)
+                withheld += chosen
                 if not reading.new():
                     reading.finish()
+    return withheld
 
 
 def pass_over(unread: Iterable[Session], scope: Scope) -> None:
@@ -136,11 +141,11 @@ def withhold_while_off(sessions: Iterable[Session]) -> None:
 
 def reach_transcripts(
     engine: Engine, scope: Scope, *, everything: bool = False, session_id: str | None = None
-) -> None:
+) -> list[Message]:
     """Prepare an erasure, so that what was said and is not imported yet cannot arrive after it.
 
-    If everything or a whole conversation is to go, its messages are withheld, which needs no room
-    in the store. For any other erasure they are imported, so that it can choose among them.
+    If everything or a whole conversation is to go, its messages are withheld and returned, which
+    needs no room in the store. For any other erasure they are imported, so that it can choose.
     """
 
     def doomed(reading: _Reading) -> Iterable[Message]:
@@ -149,9 +154,10 @@ def reach_transcripts(
 
     sessions = Sessions(engine.store.location, engine.user_id)
     if everything or session_id:
-        _withhold(sessions.unread(), doomed)
-    elif any(sessions.unread()):
+        return _withhold(sessions.unread(), doomed)
+    if any(sessions.unread()):
         import_unread(engine, sessions)
+    return []
 
 
 def set_capture(scope: Scope, *, on: bool) -> None:
