@@ -133,7 +133,7 @@ def measure_lives(paths: list[Path], off_topic: list[Path], *, ended: str, misse
 
 
 def fit_topics() -> None:
-    source = Path(embeddings.__file__).with_suffix(".tsv")
+    source = Path(embeddings.__file__).with_name("topics.tsv")
     rows = [[cell.split("|") for cell in line.split("\t")] for line in lines(source)]
     arrays = {}
     for name in (DEFAULT_MODEL, MULTILINGUAL):

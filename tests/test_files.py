@@ -403,3 +403,26 @@ def test_a_store_of_version_2_keeps_scopes_state_and_what_merging_needs(tmp_path
     assert "marrowick" in older.read_text()
     memory.merge(older)
     assert memory.list() == before
+
+
+@pytest.mark.parametrize(
+    ("mark", "is_a_sync_tools"),
+    [
+        (".sync-conflict-20260102-030405-ABCDEFG", True),
+        (" (conflicted copy 2026-01-02 101112)", True),
+        (" (In Konflikt stehende Kopie von Ada 2026-01-02)", True),
+        (" (Ada 的冲突副本 2026-01-02)", True),
+        (" (1)", True),
+        (" (backup before cleanup)", False),
+        (" (copy before the conflict)", False),
+        (" (2026-01-02)", False),
+        (" 2025", False),
+    ],
+)
+def test_repair_takes_only_a_sync_tools_copy(tmp_path, mark, is_a_sync_tools):
+    MemoryClient(tmp_path / "old").user("ada").add("Kept wasps")
+    ada = MemoryClient(tmp_path / "store").user("ada")
+    ada.add("Keeps bees")
+    copy = (tmp_path / "old/ada_memory.json").rename(tmp_path / f"store/ada_memory{mark}.json")
+    ada.repair()
+    assert (len(ada.list()), copy.exists()) == ((2, False) if is_a_sync_tools else (1, True))

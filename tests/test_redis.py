@@ -183,6 +183,20 @@ def test_a_full_server_refuses_a_write_whole_and_can_be_searched(url, redis):
     assert stored_in_redis(store) == before
 
 
+def test_a_full_server_can_be_erased_from(url, redis):
+    store = RedisMemoryStore(url)
+    memory = MemoryClient(store).user("ann")
+    for word in ("quillfern", "marrowick"):
+        memory.add(f"Grows {word}"), memory.record(f"My {word} died"), memory.set_state(word, word)
+    memory.search("grows", within="all")
+    with configured(redis, {"maxmemory": "1"}):
+        memory.erase(containing="quillfern")
+        assert "quillfern" not in str(stored_in_redis(store))
+        assert contents(store) == ["Grows marrowick"]
+        memory.erase(everything=True)
+    assert "marrowick" not in str(stored_in_redis(store))
+
+
 @pytest.mark.parametrize(
     "risky",
     [

@@ -2,9 +2,11 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -28,7 +30,6 @@ for query in ("cat", "pets"):
     ann = MemoryClient(InMemoryMemoryStore()).user("ann")
     ann.add("Has a cat")
     print(bool(ann.search(query)))
-assert "huggingface_hub" not in sys.modules
 """
 
 
@@ -49,12 +50,13 @@ def server():
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            served.requests.append(self.path)
+            served.requests.append(self.command)
             status, data = served.answer(self.path, body)
             self.send_response(status)
             self.send_header("Content-Length", str(len(data)))
             self.send_header("ETag", digest(self.path))
             self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("Retry-After", "0")
             self.end_headers()
             if self.command != "HEAD":
                 self.wfile.write(data)
@@ -75,7 +77,7 @@ def server():
 def hub(server, tmp_path, monkeypatch):
     """A hub that serves the real model's files under another name, and an empty cache."""
     assert LocalEmbedder(DEFAULT_MODEL).ready()
-    real = model_files.find(DEFAULT_MODEL) or model_files.download(DEFAULT_MODEL, silence=20)
+    real = model_files.find(DEFAULT_MODEL) or model_files.download(DEFAULT_MODEL)
     server.answer = lambda path, _: (200, real[path.endswith(".onnx")].read_bytes())
     for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE"):
         monkeypatch.delenv(name, raising=False)
@@ -100,7 +102,7 @@ def test_without_the_model_search_uses_words_and_warns_once(hub):
     assert found == ["True", "False"]
     assert len(warnings) == 1
     assert "words only" in warnings[0]
-    with pytest.raises(ProviderError, match="could not be downloaded"):
+    with pytest.raises(ProviderError, match=r"could not be downloaded.*HTTP 403.*HF_ENDPOINT"):
         fetch_model(load_settings())
 
 
@@ -108,11 +110,54 @@ def test_a_hanging_download_is_given_up(hub, monkeypatch):
     released = threading.Event()
     hub.answer = lambda *_: released.wait() and (503, b"")
     monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "100000")
+    monkeypatch.setattr(model_files, "ANSWER_SECONDS", 0.2)
     try:
-        with pytest.raises(ProviderError):
-            model_files.download("tests/hanging", silence=1)
+        with pytest.raises(ProviderError, match="did not answer in time"):
+            model_files.download("tests/hanging")
     finally:
         released.set()
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+def test_a_download_outlasts_a_busy_hub(hub, status, method):
+    def answer(*_):
+        is_first = hub.requests[-1] == method and hub.requests.count(method) == 1
+        return (status, b"") if is_first else (200, b"model")
+
+    hub.answer = answer
+    assert model_files.download("tests/busy").graph.read_bytes() == b"model"
+
+
+def test_a_download_waits_for_a_slow_hub(hub):
+    hub.answer = lambda *_: (len(hub.requests) == 1 and time.sleep(4.2)) or (200, b"model")
+    assert model_files.download("tests/slow") == model_files.find("tests/slow")
+
+
+def test_a_failed_download_names_its_cause(hub, monkeypatch, capfd):
+    hub.answer = lambda *_: (503, b"")
+    with pytest.raises(ProviderError, match="HTTP 503"):
+        model_files.download("tests/down")
+    hub.answer = lambda *_: (200, b"model")
+    monkeypatch.setenv("HF_HUB_CACHE", __file__)
+    with pytest.raises(ProviderError, match="Not a directory"):
+        model_files.download("tests/nowhere")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://ann:quill@127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.raises(ProviderError, match="refused") as raised:
+            model_files.download("tests/offline")
+    assert "quill" not in str(raised.value)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_running_process_tries_the_download_again_later(hub, monkeypatch):
+    working, hub.answer = hub.answer, lambda *_: (403, b"")
+    assert scores("pets")[0] < THRESHOLD
+    hub.answer = working
+    assert scores("pets")[0] < THRESHOLD
+    monkeypatch.setattr("user_memory.search.embeddings._RETRY_SECONDS", 0)
+    assert scores("pets")[0] >= THRESHOLD
 
 
 def test_state_and_consolidation_use_no_network(hub, caplog):
@@ -200,6 +245,19 @@ def test_an_endpoint_that_takes_only_ten_inputs_works(endpoint):
     ann = MemoryClient(InMemoryMemoryStore()).user("ann")
     ann.add_many(["Has a cat", *(f"Note {number}" for number in range(70))])
     assert [hit.content for hit in ann.search("pets")] == ["Has a cat"]
+
+
+def test_a_long_text_in_any_script_fits_an_endpoints_limit(endpoint):
+    def answer(_, body):
+        texts = json.loads(body)["input"]
+        if any(len(text.encode()) > 8192 for text in texts):  # at worst, a token is one byte
+            return 400, b'{"error": {"message": "too many tokens"}}'
+        return 200, json.dumps({"data": [{"embedding": [1.0, 0.0]} for _ in texts]}).encode()
+
+    endpoint.answer = answer
+    ann = MemoryClient(InMemoryMemoryStore()).user("ann")
+    ann.add("猫" * 5000)
+    assert len(ann.search("猫")) == 1
 
 
 def test_a_download_reports_its_bytes(hub):

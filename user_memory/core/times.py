@@ -38,9 +38,22 @@ def instant(stamp: str) -> float:
     return datetime.fromisoformat(stamp).timestamp()
 
 
+def date_of(stamp: str) -> date:
+    """Return the date of a stored time on the speaker's own clock.
+
+    Programs stamp in UTC wherever their user is, so such a stamp is read in this machine's time
+    zone. Midnight in UTC is left alone, since that is how a date without an hour is stored.
+    """
+    moment = datetime.fromisoformat(stamp)
+    if moment.utcoffset() == timedelta(0) and moment.time() not in (time.min, time.max):
+        with suppress(OverflowError, OSError, ValueError):  # It is at the calendar's very edge.
+            moment = moment.astimezone()
+    return moment.date()
+
+
 def day(stamp: str) -> str:
-    """The date on the speaker's own clock."""
-    return datetime.fromisoformat(stamp).date().isoformat()
+    """Return `date_of` a stored time as YYYY-MM-DD."""
+    return date_of(stamp).isoformat()
 
 
 def parse_time(

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
 from user_memory.core.dates.phrases import Phrase, Span, around, phrases_in
 from user_memory.core.dates.tokens import Token, may_tell_time, tokens_of
+from user_memory.core.times import date_of
 
 __all__ = ["AskedTime", "Span", "asked_time", "happens", "told_spans"]
 
@@ -52,13 +53,15 @@ def asked_time(question: str, today: date, years: Iterable[int] = ()) -> AskedTi
     return AskedTime(spans, future, bool(phrases) and phrases[0].rule == "vague", rest)
 
 
-@lru_cache(maxsize=1 << 14)
 def told_spans(text: str, said: str) -> tuple[Span, ...]:
     """Every time that a text names, counted from the stamp of when it was said."""
-    text = text[:_MOST_CHARACTERS]
+    return _told_spans(text[:_MOST_CHARACTERS], date_of(said))
+
+
+@lru_cache(maxsize=1 << 14)
+def _told_spans(text: str, today: date) -> tuple[Span, ...]:
     if not may_tell_time(text):
         return ()
-    today = datetime.fromisoformat(said).date()
     spans: list[Span] = []
     for sentence in filter(may_tell_time, re.split(_SENTENCE_END, text)):
         tokens = tokens_of(sentence)

@@ -163,6 +163,7 @@ _AFTER_A_SUBJECT = _words("""
 _SENTENCE_ENDS = frozenset('.!?;\n¿¡"“-*•')
 _TOKEN = re.compile(r"'s\b|(?:[OD]'(?=[A-Z]))?\w+(?:[-&]\w+)*|\S|\n")
 _TITLE_STOP = re.compile(r"\b(Dr|Mrs?|Ms|Prof|St)\.")
+_INDEFINITE = re.compile(r"(?:no|some|any|every)-?(?:body|one|thing|where)|none|neither|wh\w+ever")
 _MOST_PARTS = 4
 
 
@@ -221,7 +222,7 @@ def _end_of_name(plain: list[Token], start: int) -> int:
 def _is_capitalised(token: Token) -> bool:
     if not token.text[0].isupper() or token.word in _NO_NAMES or token.word in _MONTHS:
         return False
-    return not known_role(token.word)
+    return not (known_role(token.word) or _INDEFINITE.fullmatch(token.word))
 
 
 def _is_subject(plain: list[Token], start: int, end: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from user_memory.language.names import Token, is_kin, known_role, role_of, tokens_of, unspaced_roles
@@ -85,6 +85,19 @@ class Reading(NamedTuple):
     mentions: list[Mention]
     subjects: list[str]  # whom it was filed under
 
+    def said_by(self, speaker: str) -> "Reading":
+        """Return this reading with "I" and "my" standing for a speaker, and not for the user."""
+
+        def theirs(owner: str) -> str:
+            return speaker + owner.removeprefix(USER) if owner.split("'s")[0] == USER else owner
+
+        return Reading(
+            [*self.names, Token(speaker, "", sure=True)],
+            [relation._replace(object=theirs(relation.object)) for relation in self.relations],
+            [mention._replace(owner=theirs(mention.owner)) for mention in self.mentions],
+            [*self.subjects, speaker],
+        )
+
 
 def read(text: str, person: str = "", relationship: str = "") -> Reading:
     """The names, relations and roles in a text, which a card may file under a person."""
@@ -118,6 +131,20 @@ def read(text: str, person: str = "", relationship: str = "") -> Reading:
         list(dict.fromkeys(mentions)),
         [subject] if subject else [],
     )
+
+
+def has_one_holder(role: str) -> bool:
+    """Tell whether someone new in this role takes another's place, as a manager does."""
+    return bool(known_role(role)) and not is_kin(role) and role not in _ONE_OF_MANY
+
+
+def qualifier_of(role: str, text: str) -> str:
+    """Return the word that narrows a role in a text, such as "piano" in "my piano teacher"."""
+    tokens = tokens_of(text[:_MOST_CHARACTERS])
+    for before, token in pairwise(tokens):
+        if known_role(token.word) == role and (before.is_name or _is_plain(before)):
+            return "" if before.word in ("new", "current", *_QUALITIES) else fold(before.text)
+    return ""
 
 
 def lasting_kinship(former: str, text: str) -> Relation | None:

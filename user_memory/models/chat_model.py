@@ -48,8 +48,9 @@ def stream_without_thinking(pieces: Iterator[str]) -> Iterator[str]:
     yield held
 
 
-# On chat completions, these take tools only with their reasoning turned off.
+# These models are known to take tools on chat completions only with their reasoning turned off.
 _TOOLS_WITHOUT_REASONING = re.compile(r"gpt-(?:5\.6|6)")
+_ABOUT_EFFORT = re.compile(r"reasoning.effort|reasoning is mandatory", re.IGNORECASE)
 
 logger = logging.getLogger(__name__)
 
@@ -113,6 +114,7 @@ class ProviderModel(ChatModel):
             raise ConfigError(f"The provider {provider} needs a model. Set MODEL_NAME or `model=`.")
         self.context_length = preset_named(provider).context_length
         self._client = open_client(settings, provider, api_key, settings.provider_base_url)
+        self._turns_reasoning_off = bool(_TOOLS_WITHOUT_REASONING.search(self.name))
 
     def __str__(self) -> str:
         return f"{self.provider} ({self.name})"
@@ -123,10 +125,31 @@ class ProviderModel(ChatModel):
             options["temperature"] = temperature
         if limit := self._settings.model_max_tokens:
             options["max_completion_tokens" if self.provider == "openai" else "max_tokens"] = limit
-        if "tools" in options and _TOOLS_WITHOUT_REASONING.search(str(self.name)):
-            options["reasoning_effort"] = "none"
         options |= {"model": self.name, "messages": messages}
+        if "tools" in options:
+            return self._request_with_tools(options)
         return self._client.chat.completions.create(**options)
+
+    def _request_with_tools(self, options: Json) -> Any:
+        """Some models need `reasoning_effort="none"` beside tools, and others refuse it.
+
+        If the server objects to our guess, ask the other way, and keep to that if it works.
+        """
+        from openai import APIStatusError
+
+        def ask(turn_off: bool) -> Any:
+            effort: Json = {"reasoning_effort": "none"} if turn_off else {}
+            reply = self._client.chat.completions.create(**options, **effort)
+            self._turns_reasoning_off = turn_off
+            return reply
+
+        guess = self._turns_reasoning_off
+        try:
+            return ask(guess)
+        except APIStatusError as error:
+            if error.status_code not in (400, 422) or not _ABOUT_EFFORT.search(str(error.body)):
+                raise
+        return ask(not guess)
 
     def _count(self, usage: Any) -> None:
         for kind in self.usage:

@@ -19,6 +19,19 @@ _UNKNOWN_MODEL = re.compile(
     r"|(?:invalid|unknown|no such|not a valid|not found the) model",
     re.IGNORECASE,
 )
+_UNSUPPORTED = re.compile(
+    r"not support|unsupported|not allowed|unrecognized|no endpoints found|requires --enable",
+    re.IGNORECASE,
+)
+# The parts of a request that a model may not support, each with what the user can do about it.
+_REMEDIES = {
+    r"\btools?\b|tool.(?:use|choice|call)|function.call|reasoning.effort": (
+        "Learning needs a model that takes tools on chat completions: set MODEL_NAME or `model=` "
+        "to one that does."
+    ),
+    "temperature": "Unset MODEL_TEMPERATURE.",
+    "max_(?:completion_)?tokens": "Unset MODEL_MAX_TOKENS.",
+}
 
 
 class ProviderFaultError(ProviderError):
@@ -88,7 +101,12 @@ def _status_error(
         return ProviderUnavailableError(
             f"{name} is limiting requests (HTTP 429). Wait, or check your quota."
         )
-    answer = f"{name} answered HTTP {status}: {complaint(error.body, client)}"
+    reason = complaint(error.body, client)
+    answer = f"{name} answered HTTP {status}: {reason}"
+    if model and status < 500 and _UNSUPPORTED.search(reason):
+        for part, remedy in _REMEDIES.items():
+            if re.search(part, reason, re.IGNORECASE):
+                return ProviderUnavailableError(f"{answer} {remedy}")
     if model and status < 500 and (status == 404 or _UNKNOWN_MODEL.search(answer)):
         listing = "`ollama list` shows" if provider == "ollama" else "the provider lists"
         return ProviderUnavailableError(

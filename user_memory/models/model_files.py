@@ -1,20 +1,18 @@
 """Finding a model's files, and downloading them once into the Hugging Face cache."""
 
 import logging
-import math
 import os
 import re
-import subprocess
-import sys
-import tempfile
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from user_memory.core.errors import ProviderError
 from user_memory.core.records import Progress
+from user_memory.core.text import one_line
 
 log = logging.getLogger(__name__)
 
@@ -32,36 +30,18 @@ _TOKENIZER = "tokenizer.json"
 ONNX = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 SAFETENSORS = ("model.safetensors",)
 
-# The hub's client runs in a process of its own because it cannot be interrupted, and lets the
-# environment override its timeouts. Its telemetry and its log are kept out this way too.
-_DOWNLOAD = """
-import signal, sys
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
-from huggingface_hub.errors import RemoteEntryNotFoundError
+ANSWER_SECONDS = 10  # How long the hub may take to say whether it has a file.
+_PAUSES_SECONDS = (1, 2, 4)  # The waits before a busy hub is asked again.
+_LONGEST_PAUSE_SECONDS = 30
 
-name, revision, timeout, afresh, tokenizer, *choices = sys.argv[1:]
-constants.DOWNLOAD_CHUNK_SIZE = 2**15  # so that the file grows on a slow link too
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # the client then removes its partial file
-
-def size(file):  # fails without retries
-    url = hf_hub_url(name, file, revision=revision)
-    return get_hf_file_metadata(url, timeout=float(timeout)).size or 0
-
-total = size(tokenizer)
-for weights in choices:
-    try:
-        total += size(weights)
-        break
-    except RemoteEntryNotFoundError:
-        pass
-print(total, flush=True)
-for file in (tokenizer, weights):
-    hf_hub_download(name, file, revision=revision, force_download=bool(afresh))
-"""
-_DOWNLOAD_ENVIRONMENT = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_XET": "1",  # plain HTTP writes as it goes, which is how we see progress
+_CLIENT_SETTINGS = {
+    "HF_HUB_DISABLE_TELEMETRY": True,
+    "HF_HUB_DISABLE_XET": True,  # Xet is a second client, with logs and timeouts of its own.
+    "DOWNLOAD_CHUNK_SIZE": 1 << 18,  # The default, 10 MiB, would make the progress bar jump.
 }
+_downloading = threading.Lock()
+
+Result = TypeVar("Result")
 
 
 class ModelUnavailableError(ProviderError):
@@ -78,7 +58,7 @@ def find(name: str, weights: Sequence[str] = ONNX) -> ModelFiles | None:
     with suppress(OSError):
         folder = Path(name).expanduser()
         if not folder.is_dir():
-            hub = _hub_folder(name)
+            hub = _cache_folder() / f"models--{name.replace('/', '--')}"
             revision = _REVISIONS.get(name) or (hub / "refs/main").read_text().strip()
             folder = hub / "snapshots" / revision
         for choice in weights:
@@ -91,14 +71,13 @@ def download(
     name: str,
     weights: Sequence[str] = ONNX,
     *,
-    silence: float = 8,
-    longest: float = math.inf,
     afresh: bool = False,
     progress: Progress | None = None,
 ) -> ModelFiles:
-    """Fetch the tokenizer and the first of `weights` that the hub has. `progress` counts bytes.
+    """Fetch a model's tokenizer, and the first of the `weights` files that the hub has.
 
-    It gives up after `silence` seconds without a byte, or `longest` seconds in all.
+    `afresh` replaces files that are already in the cache, and `progress` counts bytes. A failure
+    raises `ModelUnavailableError` with its cause.
     """
     if Path(name).expanduser().is_dir() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise ModelUnavailableError(
@@ -106,86 +85,129 @@ def download(
         )
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
         raise ModelUnavailableError(f"The model {name} is not downloaded and HF_HUB_OFFLINE is set")
+    import httpx2
+
+    endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    try:
+        with _downloading, _quiet_client():
+            return _fetch(name, weights, endpoint, afresh, progress)
+    except (OSError, ValueError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        host = re.sub(r"^\w+://(.*@)?", "", endpoint)
+        raise ModelUnavailableError(
+            f"The model {name} could not be downloaded from {host} ({_cause(error)}; "
+            "HF_ENDPOINT can name a mirror)"
+        ) from None
+
+
+def _fetch(
+    name: str, weights: Sequence[str], endpoint: str, afresh: bool, progress: Progress | None
+) -> ModelFiles:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
     revision = _REVISIONS.get(name, "main")
-    arguments = [name, revision, str(silence / 2), "1" if afresh else "", _TOKENIZER, *weights]
-    with tempfile.TemporaryFile() as printed:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _DOWNLOAD, *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=printed,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | _DOWNLOAD_ENVIRONMENT,
-        )
-        try:
-            _watch(child, name, silence, longest, _reporter(name, printed, progress))
-        finally:
-            _stop(child)
-    files = find(name, weights)
-    if child.returncode or not files:
-        raise ModelUnavailableError(f"The model {name} could not be downloaded from Hugging Face")
+
+    def size_of(file: str) -> int:
+        # Unlike a download, this fails at once on a machine that is offline.
+        url = hf_hub_url(name, file, revision=revision, endpoint=endpoint)
+        return _retried(lambda: get_hf_file_metadata(url, timeout=ANSWER_SECONDS)).size or 0
+
+    sizes = {_TOKENIZER: size_of(_TOKENIZER)}
+    for choice in weights:
+        with suppress(RemoteEntryNotFoundError):
+            sizes[choice] = size_of(choice)
+            break
+    else:
+        raise FileNotFoundError(f"it has no {weights[-1]}")
+    total, arrived = sum(sizes.values()), 0
+    log.warning("Downloading %s (%d MB). This happens once.", name, total / 1e6)
+
+    def count(more: int) -> None:
+        nonlocal arrived
+        arrived += more
+        if progress and total:
+            progress(min(arrived, total), total)
+
+    def fetch(file: str) -> Path:
+        options: dict[str, Any] = {
+            "revision": revision,
+            "endpoint": endpoint,
+            "cache_dir": _cache_folder(),
+        }
+        options |= {"force_download": afresh, "tqdm_class": _byte_counter(count)}
+        return Path(_retried(lambda: hf_hub_download(name, file, **options)))
+
+    files = ModelFiles(*map(fetch, sizes))
+    count(total)  # A file that was already in the cache has not been counted.
     return files
 
 
-def _hub_folder(name: str) -> Path:
+def _byte_counter(count: Callable[[int], None]) -> type:
+    """Return a stand-in for the client's progress bar, which passes each step to `count`."""
+
+    class Counter(nullcontext[Any]):
+        update = staticmethod(count)
+
+        def __init__(self, **_: object) -> None:
+            super().__init__(self)
+
+    return Counter
+
+
+def _retried(request: Callable[[], Result]) -> Result:
+    """Make the request, and again after a pause while the hub answers 429 or a server error.
+
+    The hub's client does not do so for every kind of request.
+    """
+    from huggingface_hub.errors import HfHubHTTPError
+
+    for pause in _PAUSES_SECONDS:
+        try:
+            return request()
+        except HfHubHTTPError as error:
+            status, asked = (
+                error.response.status_code,
+                error.response.headers.get("Retry-After", ""),
+            )
+            seconds = int(asked) if asked.isdecimal() else pause
+            if (status != 429 and status < 500) or seconds > _LONGEST_PAUSE_SECONDS:
+                raise
+            time.sleep(seconds)
+    return request()
+
+
+def _cause(error: BaseException) -> str:
+    """Say in a few words what went wrong first. The hub's client wraps that in general advice."""
+    import httpx2
+
+    while error.__cause__ and not isinstance(error, httpx2.HTTPError):
+        error = error.__cause__
+    if response := getattr(error, "response", None):
+        return f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    if isinstance(error, httpx2.TimeoutException):
+        return "it did not answer in time"
+    return one_line(str(error))[:200].rstrip(". ") or type(error).__name__
+
+
+@contextmanager
+def _quiet_client() -> Iterator[None]:
+    """Turn off the telemetry and the log of the hub's client, and restore the program's after."""
+    from huggingface_hub import constants
+
+    client_log = logging.getLogger("huggingface_hub")
+    level, settings = client_log.level, {name: vars(constants)[name] for name in _CLIENT_SETTINGS}
+    client_log.setLevel(logging.CRITICAL)
+    vars(constants).update(_CLIENT_SETTINGS)
+    try:
+        yield
+    finally:
+        client_log.setLevel(level)
+        vars(constants).update(settings)
+
+
+def _cache_folder() -> Path:
+    """Return the Hugging Face cache. Asking its client would slow down every start."""
     setting = os.environ.get
     home = setting("HF_HOME") or f"{setting('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     cache = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
-    return Path(os.path.expandvars(cache)).expanduser() / f"models--{name.replace('/', '--')}"
-
-
-def _reporter(name: str, printed: IO[bytes], progress: Progress | None) -> Callable[[int], None]:
-    """What to call with the count of bytes that have arrived."""
-    total = 0
-
-    def report(done: int) -> None:
-        nonlocal total
-        if not total:
-            printed.seek(0)
-            total = int(printed.read() or 0)
-            if total:  # only now, so that being offline costs one warning and not two
-                log.warning("Downloading %s (%d MB). This happens once.", name, total / 1e6)
-        if progress and total:
-            progress(min(done, total), total)
-
-    return report
-
-
-def _watch(
-    child: "subprocess.Popen[bytes]",
-    name: str,
-    silence: float,
-    longest: float,
-    report: Callable[[int], None],
-) -> None:
-    """Return when the download has ended or is to be given up."""
-    started = last_byte = time.monotonic()
-    on_disk, arrived = _bytes_on_disk(name), 0
-    while child.poll() is None:
-        time.sleep(0.05)
-        now, before, on_disk = time.monotonic(), on_disk, _bytes_on_disk(name)
-        if on_disk > before:
-            last_byte = now
-            arrived += on_disk - before
-            report(arrived)
-        if now - last_byte > silence or now - started > longest:
-            return
-    if child.returncode == 0:
-        report(sys.maxsize)
-
-
-def _bytes_on_disk(name: str) -> int:
-    # The client moves a finished file from blobs/ to snapshots/ where links are not to be had.
-    total = 0
-    for path in _hub_folder(name).rglob("*"):
-        with suppress(OSError):  # it was renamed while we looked
-            total += path.lstat().st_size
-    return total
-
-
-def _stop(child: "subprocess.Popen[bytes]") -> None:
-    child.terminate()
-    try:
-        child.wait(1)
-    except subprocess.TimeoutExpired:
-        child.kill()
-        child.wait()
+    return Path(os.path.expandvars(cache)).expanduser()

@@ -29,6 +29,7 @@ from user_memory.search.people import Subject
 from user_memory.search.query import (
     THRESHOLD,
     Match,
+    asks_about_a_period,
     topical_words,
 )
 
@@ -136,6 +137,7 @@ def _by_words(
 _ONESELF, _RELATIVE = re.compile(ASKING_OF_ONESELF), re.compile(RELATIVES + r"|\bwho")
 _ABOUT_A_RELATIVE = re.compile(rf"((my|his|her|(the )?user's) (\w+ )?)?{RELATIVES}", re.IGNORECASE)
 
+_OTHER_SPEAKER = 0.25
 _COMPARED = 6
 _NEARLY_AS_RELEVANT = 0.75
 _SHARED_WORDING = 0.6
@@ -148,6 +150,23 @@ def own_facts_first(scores: Floats, folded_question: str, corpus: Corpus) -> Flo
         hits = np.flatnonzero(scores > THRESHOLD).tolist()
         others = [row for row in hits if _ABOUT_A_RELATIVE.match(corpus.documents[row].text)]
         scores[others] = (scores[others] + THRESHOLD) / 2
+    return scores
+
+
+def named_speakers_first(scores: Floats, folded_question: str, corpus: Corpus) -> Floats:
+    """If the question names a speaker, lower what the other speakers said without that name.
+
+    Bo's "I am allergic to nuts" does not answer "What is Ilse allergic to?".
+    """
+    if len(corpus.speakers) < 2:
+        return scores
+    names = {term for speaker in corpus.speakers for term in words.terms(speaker)}
+    asked = names.intersection(words.terms(folded_question))
+    if asked:
+        named = {row for term in asked for row in corpus.rows_with(term).tolist()}
+        hits = np.flatnonzero(scores >= THRESHOLD).tolist()
+        others = [row for row in hits if corpus.documents[row].speaker and row not in named]
+        scores[others] = THRESHOLD + (scores[others] - THRESHOLD) * _OTHER_SPEAKER
     return scores
 
 
@@ -223,6 +242,7 @@ _VAGUEST = 0.3  # "in 2025" does not say much about March
 
 _OPEN_LIFT, _TOPICAL_LIFT = 0.6, 0.35
 _OUT_OF_TIME = 0.3
+_OUT_OF_PERIOD = 0.1
 _YEAR = timedelta(366)
 
 
@@ -248,6 +268,10 @@ def lift_timely(
         # "Swims on Tuesdays" has no date, and still answers "What do I do on Tuesday?"
         scores = np.where(coverage < 0.85, scores * _OUT_OF_TIME, scores)
         return scores + (1 - scores) * fit * _OPEN_LIFT
+    if asks_about_a_period(asked.rest) and not asked.vague:
+        # A memory from another time stays a hit, behind those from the time asked about.
+        barely = np.minimum(scores, THRESHOLD + (scores - THRESHOLD) * _OUT_OF_PERIOD)
+        return np.where(fit > 0, scores + (1 - scores) * fit * _OPEN_LIFT, barely)
     # That a memory was said on the day makes it likelier, but not related.
     related = (fit > _ONLY_SAID_THEN) | (scores >= THRESHOLD)
     fit[~related] = 0

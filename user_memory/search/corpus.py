@@ -4,14 +4,13 @@ import string
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from datetime import datetime
 from itertools import accumulate, chain, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from user_memory.core.times import instant
+from user_memory.core.times import date_of, instant
 from user_memory.language import words
 from user_memory.language.dates import Span, told_spans
 from user_memory.language.relations import Reading, read
@@ -37,6 +36,7 @@ class Document(NamedTuple):
     person: str = ""  # whom it is about, where a card or an import says so
     relationship: str = ""  # what that person is to the user
     former: tuple[str, ...] = ()  # the texts that it superseded: found by meaning, not by words
+    speaker: str = ""  # Who said it, where a conversation has several.
 
     def pieces(self) -> list[str]:
         """What is embedded: the whole text, each sentence if it has several, the former texts."""
@@ -121,6 +121,8 @@ class Corpus:
         self._told: tuple[int, dict[int, tuple[Span, ...]]] = kept._told if kept else (0, {})
         self._terms = joined("_terms", terms)
         self._holders = joined("_holders", np.repeat(np.arange(start, start + len(rows)), sizes))
+        self.speakers: set[str] = {each.speaker for each in added if each.speaker}
+        self.speakers |= kept.speakers if kept else set()
         self._pieces: list[str] = pieces
         self._keys = joined("_keys", keys)
         self.first_pieces = joined("first_pieces", piece_ends - counts)
@@ -132,6 +134,8 @@ class Corpus:
         document = self.documents[row]
         if document not in self._readings:
             self._readings[document] = read(document.text, document.person, document.relationship)
+        if document.speaker and len(self.speakers) > 1:
+            return self._readings[document].said_by(document.speaker)
         return self._readings[document]
 
     def told_times(self) -> dict[int, tuple[Span, ...]]:
@@ -180,8 +184,7 @@ class Corpus:
 
 
 def _day(stamp: str) -> int:
-    """On the speaker's own clock."""
-    return datetime.fromisoformat(stamp).toordinal() if stamp else 0
+    return date_of(stamp).toordinal() if stamp else 0
 
 
 def stands_alone(needle: str, text: str) -> bool:

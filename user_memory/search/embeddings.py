@@ -8,6 +8,7 @@ for each line of `topics.tsv`, each built-in model's mean vector of the question
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -56,7 +57,8 @@ _UNRELATED = (
 )
 
 _models: dict[str, LocalModel | MultilingualModel] = {}
-_given_up: set[str] = set()
+_failed_at: dict[str, float] = {}  # By a model's name, when it last could not be had.
+_RETRY_SECONDS = 600
 _loading = threading.Lock()
 
 
@@ -121,11 +123,15 @@ class LocalEmbedder(Embedder):
         return self._name in _models and _models[self._name].is_word(word)
 
     def ready(self, progress: Progress | None = None) -> bool:
+        # A server must get the model in the end, but must not wait for the hub at every search.
+        failed_at = _failed_at.get(self._name)
+        download = failed_at is None or time.monotonic() > failed_at + _RETRY_SECONDS
         try:
-            self.model(download=self._name not in _given_up, progress=progress)
+            self.model(download=download, progress=progress)
         except ModelUnavailableError as error:
-            if self._name not in _given_up:
-                _given_up.add(self._name)
+            if download:
+                _failed_at[self._name] = time.monotonic()
+            if failed_at is None:
                 log.warning("%s, so search uses words only. %s", error, _remedy(error))
             return False
         return True
@@ -168,7 +174,7 @@ class OpenAIEmbedder(Embedder):
     """An OpenAI-compatible embeddings endpoint. Texts and queries are sent to it."""
 
     _BATCH, _SMALL_BATCH = 64, 10  # some servers take no more than 10 inputs
-    _LONGEST = 6_000  # characters; within the usual 8,192 tokens
+    _MOST_BYTES = 6_000  # A token has at least one, so a text stays within the usual 8,192 tokens.
 
     def __init__(
         self,
@@ -207,7 +213,9 @@ class OpenAIEmbedder(Embedder):
         return self.embed(texts)
 
     def _request(self, texts: Sequence[str]) -> Floats:
-        client, inputs = self._client, [text[: self._LONGEST] for text in texts]
+        client = self._client
+        openings = (text.encode(errors="replace")[: self._MOST_BYTES] for text in texts)
+        inputs = [opening.decode(errors="ignore") for opening in openings]
         with provider_errors(client, "openai"):
             reply = client.embeddings.with_raw_response.create(
                 model=self._model, input=inputs, encoding_format="float", **self._options
@@ -260,9 +268,7 @@ def fetch_model(settings: Settings, progress: Progress | None = None) -> None:
             embedder.model(download=True, progress=progress)
         else:
             damaged = model_files.find(embedder.name) is not None
-            files = model_files.download(
-                embedder.name, silence=20, afresh=damaged, progress=progress
-            )
+            files = model_files.download(embedder.name, afresh=damaged, progress=progress)
             LocalModel(files)
     except ModelUnavailableError as error:
         raise ProviderError(f"{error}. Check the network and EMBEDDING_MODEL.") from None

@@ -139,6 +139,8 @@ class Finder:
             if memory.key:
                 text = f"{re.sub(r'[._]', ' ', ' '.join(plain_key(memory)))}: {text}"
                 keywords += (memory.id, *(f for f in fields if "_" in f and f != "date_created"))
+            speaker = str(memory.metadata.get("speaker") or "")
+            keywords += (speaker,) if speaker else ()
             subject = fields.get("person") or memory.metadata.get("entity")
             relationship = fields.get("relationship")
             for earlier in () if subject else former.get(memory.id, ()):
@@ -154,6 +156,7 @@ class Finder:
                 subject if isinstance(subject, str) else "",
                 relationship if isinstance(relationship, str) else "",
                 former.get(memory.id, ()),
+                speaker,
             )
 
         return list(map(document, memories))
@@ -262,6 +265,7 @@ class MemorySearch:
         scores = _lift_named(scores, [n for n in asked.literals if n in words.fold(topic)], corpus)
         subjects = People(corpus, visible, _MOST_READ).subjects_of(query)
         scores = adjustments.lift_people(scores, query, subjects)
+        scores = adjustments.named_speakers_first(scores, folded, corpus)
         if when:
             scores = adjustments.lift_timely(scores, coverage, corpus, when, today)
 
@@ -269,7 +273,7 @@ class MemorySearch:
         if not when and asked.kind is not Kind.KEYWORDS:
             is_word = None if closeness is None else self._vector_search.is_word
             passed = " ".join(name for subject in subjects for name in subject.by_way_of)
-            known = {*asked.terms, *words.terms(passed)}
+            known = {*asked.terms, *words.terms(" ".join((passed, *corpus.speakers)))}
             scores = adjustments.second_hop(scores, folded, known, corpus, visible, is_word)
         scores = adjustments.sure_ones_first(
             adjustments.newest_first(scores, rivals, corpus), corpus

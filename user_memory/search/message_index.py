@@ -8,7 +8,6 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
-from datetime import datetime
 from enum import IntEnum
 from functools import cached_property
 from itertools import count, takewhile
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 
 from user_memory.core.errors import StorageError
 from user_memory.core.records import Json, Message, Progress
+from user_memory.core.times import date_of, instant
 from user_memory.language import words
 from user_memory.language.dates import happens
 from user_memory.language.word_lists import TIME_WORDS
@@ -88,7 +88,7 @@ def days_told(message: Message) -> tuple[int, int]:
 
 
 _PREFIX = "words."
-_FORMAT = 4  # raise it when terms, traits or pieces change
+_FORMAT = 5  # raise it when terms, traits or pieces change
 
 # A segment is built in memory, so these bound the memory that a build needs.
 _MOST_MESSAGES = 20_000
@@ -153,12 +153,11 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> Segment
             terms.extend(map(numbers.__getitem__, found))
             counts.extend(found.values())
             sizes.append(len(found))
-            moment = datetime.fromisoformat(message.timestamp)
             rows.append(
                 (
                     message.seq,
-                    moment.timestamp(),
-                    moment.toordinal(),
+                    instant(message.timestamp),
+                    date_of(message.timestamp).toordinal(),
                     *days_told(message),
                     key_of(message.session_id),
                     speakers[message.name or ""],

@@ -26,6 +26,7 @@ from user_memory.search.query import (
     Kind,
     Match,
     Query,
+    asks_about_a_period,
     bm25,
     rarity,
     relative,
@@ -63,6 +64,7 @@ class Question(NamedTuple):
     days: list[Span]
     date_terms: set[str]
     only_time: bool  # it names nothing else: "What is coming up?"
+    about_period: bool  # It has only a time and a verb: "What did we discuss in May?"
 
     @property
     def of_assistant(self) -> bool:
@@ -119,7 +121,8 @@ def read_question(text: str, index: MessageIndex, today: date) -> Question:
     if not query.terms:  # only a name or a date, which then are the words to look for
         query, as_said = Query.parse(text)._replace(kind=query.kind), text
     date_terms = set(words.terms(text)).difference(words.terms(undated))
-    return Question(text, query, as_said, list(dict.fromkeys(named)), days, date_terms, only_time)
+    speakers, about_period = list(dict.fromkeys(named)), bool(days) and asks_about_a_period(undated)
+    return Question(text, query, as_said, speakers, days, date_terms, only_time, about_period)
 
 
 def _days(text: str, index: MessageIndex, today: date) -> tuple[list[Span], str]:
@@ -174,6 +177,7 @@ class Signals(NamedTuple):
     coverage: Floats
     literals: Floats  # the share of the query's names, numbers and ids
     essay: Floats  # 1 for an assistant's long reply that was not asked about, 0 for a short one
+    on_the_date: NDArray[np.bool]  # It was said in the time asked about, or speaks of it.
     features: Features
 
 
@@ -194,15 +198,20 @@ def signals(
     # A message may give the date instead of being said on it. People leave out the year.
     if written := [term for term in question.date_terms if not re.fullmatch(r"\d{4}", term)]:
         told |= np.all([index.counts(term) > 0 for term in written], axis=0)
-    if question.only_time or any(span.days <= 31 for span in question.days):
-        evidence = np.maximum(evidence, _ON_THE_DATE * (told | (off == 0)))
+    on_the_date = told | (off == 0)
+    if (
+        question.only_time
+        or question.about_period
+        or any(span.days <= 31 for span in question.days)
+    ):
+        evidence = np.maximum(evidence, _ON_THE_DATE * on_the_date)
     has_vector = np.zeros(len(coverage), bool) if closeness is None else ~np.isnan(closeness)
 
     def features() -> Features:
         yield "coverage", coverage
         yield from _word_features(matches, index, around, essay)
         yield from _message_features(question, index, around)
-        yield "on the date", told | (off == 0)
+        yield "on the date", on_the_date
         yield "soon after the date", (off > 0) * np.exp(-np.abs(off) / 7)
         yield "soon before the date", (off < 0) * np.exp(-np.abs(off) / 7)
         if closeness is not None and has_vector.any():
@@ -214,7 +223,16 @@ def signals(
     exact = [match for term, match in zip(query.terms, matches, strict=True) if term in literal]
     literals = word_coverage(exact, index.lengths)
     return Signals(
-        question, has_vector, evidence, turn, near, coverage, literals, essay, features()
+        question,
+        has_vector,
+        evidence,
+        turn,
+        near,
+        coverage,
+        literals,
+        essay,
+        on_the_date,
+        features(),
     )
 
 
@@ -339,6 +357,7 @@ _LITERAL_WEIGHT = 2.5  # an id or a number
 _KEYWORD_WEIGHT = 12.0  # who types keywords wants the messages that have them, not their replies
 _ESSAY_WEIGHT = 7.0  # long replies match any question on their subject, and seldom hold its answer
 _BEST_ESSAY_WEIGHT = 3.0
+_PERIOD_WEIGHT = 20.0  # In a question about a period, the date counts for more than any word.
 _TEMPERATURE = 2.5
 _PLAUSIBLE = -9.0  # log-odds against the best message
 
@@ -381,6 +400,8 @@ def scores(signals: Signals, wanted: NDArray[np.bool]) -> Floats:
     kind = signals.question.query.kind
     if kind is Kind.KEYWORDS:
         odds += _KEYWORD_WEIGHT * signals.coverage**2
+    if signals.question.about_period:
+        odds += _PERIOD_WEIGHT * signals.on_the_date
     odds -= _essay_handicap(signals.essay * wanted, odds)
     odds = np.minimum(odds - odds[wanted].max(), 0)
     best, share = float(signals.evidence[wanted].max()), np.exp(odds / _TEMPERATURE)

@@ -15,6 +15,7 @@ from user_memory.language.names import (
     role_of,
     short_forms,
     telling_part,
+    tokens_of,
     wider_roles,
     words_for,
 )
@@ -23,6 +24,8 @@ from user_memory.language.words import fold
 from user_memory.search.corpus import Corpus, Mask, stands_alone
 
 _MOST_SUBJECTS = 6
+_ONESELF = re.compile(r"me|myself|i|(?:the )?user|我", re.IGNORECASE)
+_THIRD_PARTY = re.compile(r"(?:the|an?|he|she|they|it|his|her|their)\b(?! user)", re.IGNORECASE)
 
 
 class Entity(NamedTuple):
@@ -35,6 +38,9 @@ class Entity(NamedTuple):
     def forms(self) -> tuple[str, ...]:
         """Each way in which its name is written."""
         return (self.name, *self.aliases)
+
+
+THE_USER = Entity(USER)
 
 
 class Stated(NamedTuple):
@@ -66,7 +72,7 @@ class People:
     def everyone(self) -> list[Entity]:
         """Those who have a relation or that a card or an import is about."""
         names = []
-        for row in self._visible.nonzero()[0].tolist():
+        for row in self._visible_rows():
             names += [stated.relation.subject for stated in self._stated([row])]
             names += self._corpus.reading(row).subjects
         found = {fold(entity.name): entity for entity in map(self.entity, names)}
@@ -74,10 +80,15 @@ class People:
 
     def find(self, name_or_role: str) -> list[Entity]:
         """Whom "Maya" or "my manager's husband" may mean, the latest to be introduced first."""
+        if _ONESELF.fullmatch(name_or_role):
+            return [THE_USER]
         for phrase in (name_or_role, f"my {name_or_role}"):
             mentions = self.mentions_in(phrase)
             if mentions and (holders := self.holders(mentions[-1])):
-                return holders
+                appointed = self._appointments(mentions[-1])
+                present = (each for each in appointed if not self._was_succeeded(each))
+                names = [each.relation.subject for each in present]
+                return list(dict.fromkeys(map(self.entity, names))) or holders
         written = [name for name in self._names_like(name_or_role) if _is_form(name_or_role, name)]
         return list(dict.fromkeys(map(self.entity, written)))
 
@@ -101,7 +112,9 @@ class People:
                 passed.add(mention.owner)
         for name in reading.names[:_MOST_SUBJECTS]:
             entity = self.entity(name.text)
-            if any(each.relation.subject == entity.name for each in self.relations_of(entity)):
+            if any(
+                each.relation.subject == entity.name for each in self._relations_as_stated(entity)
+            ):
                 found.append(Subject(name.text, self.rows_about(entity), []))
         return found
 
@@ -127,8 +140,10 @@ class People:
 
     def rows_about(self, entity: Entity) -> list[int]:
         """The documents that name it, or a role that it alone has."""
+        if entity == THE_USER:
+            return list(filter(self._is_about_the_user, self._visible_rows()))
         rows = set(self._rows_naming(entity))
-        for stated in self.relations_of(entity):
+        for stated in self._relations_as_stated(entity):
             relation = stated.relation
             if relation.role and relation.subject == entity.name:
                 mention = Mention(relation.role, relation.object)
@@ -149,9 +164,34 @@ class People:
         return [row for row in rows if any(map(is_meant, self._corpus.reading(row).mentions))]
 
     def relations_of(self, entity: Entity) -> list[Stated]:
+        """Return an entity's relations. A role that has passed to another is marked "former"."""
+        found = []
+        for stated in self._relations_as_stated(entity):
+            relation = stated.relation
+            if self._was_succeeded(stated):
+                relation = relation._replace(relation=f"former {relation.relation}")
+            found.append(Stated(relation, stated.row))
+        return found
+
+    def _was_succeeded(self, stated: Stated) -> bool:
+        """Tell whether a later document gives someone else this role, which only one can have."""
+        relation, corpus = stated.relation, self._corpus
+        role = role_of(relation.role or "")
+        if not relations.has_one_holder(role):
+            return False
+        qualifier = relations.qualifier_of(role, corpus.documents[stated.row].text)
+        for other, row in self._holding_role(role, relation.object):
+            if (corpus.times[row], row) <= (corpus.times[stated.row], stated.row):
+                break
+            if relations.qualifier_of(role, corpus.documents[row].text) == qualifier:
+                return self.entity(other.subject) != self.entity(relation.subject)
+        return False
+
+    def _relations_as_stated(self, entity: Entity) -> list[Stated]:
         """Those in which it has either part, under full names, each with its latest statement."""
         found: dict[tuple[str, str, str], Stated] = {}
-        for relation, row in self._stated(self._rows_naming(entity)):
+        rows = self._visible_rows() if entity == THE_USER else self._rows_naming(entity)
+        for relation, row in self._stated(rows):
             subject, other = self.entity(relation.subject).name, self._named(relation.object)
             if relation.relation != ALIAS and entity.name in (subject, other):
                 kind = role_of(relation.role) if relation.role else relation.relation
@@ -175,6 +215,28 @@ class People:
         if mentions and known_role(role_of(mentions[-1].role)):
             return self.rows_mentioning(mentions[-1])
         return self._rows_with([bare])
+
+    def _visible_rows(self) -> list[int]:
+        rows: list[int] = self._visible.nonzero()[0].tolist()
+        return rows
+
+    def _is_about_the_user(self, row: int) -> bool:
+        """Tell whether a document relates someone to the user, or has no other subject."""
+        text, reading = self._corpus.documents[row].text, self._corpus.reading(row)
+        if any(stated.relation.object == USER for stated in self._stated([row])):
+            return True
+        if reading.subjects or _THIRD_PARTY.match(text):
+            return False
+        opening = tokens_of(text[:100])[:2]
+        if opening and opening[0].is_name and self._is_known(opening[0].text, row):
+            return False
+        first_words = " ".join(token.text for token in opening)
+        return not any(known_role(role_of(each.role)) for each in self.mentions_in(first_words))
+
+    def _is_known(self, name: str, row: int) -> bool:
+        """Tell whether a capitalised word that opens the document is a name."""
+        subjects = (stated.relation.subject for stated in self._stated([row]))
+        return name in subjects or self._is_name(name)
 
     def _is_name(self, word: str) -> bool:
         """Whether a document writes the word as only a name is written."""

@@ -17,6 +17,9 @@ THRESHOLD = 0.2
 _FILLER = GRAMMAR_OR_NAME | REQUEST_WORDS
 _MOST_TERMS = 64
 _MOST_LITERALS = 8
+_ONLY_A_VERB = re.compile(
+    r"what (?:did|have|had|was|were) (?:i|we|you(?: and i)?) \w+(?: about| on)?"
+)
 # A number, an address or an id; or a capital that does not start a sentence.
 _LITERAL = re.compile(r"(?<!\S)(?=\S{0,80}[0-9@_])[!-~]{1,80}|(?<=[\w,] )[A-ZÀ-Þ][\w+#]+")
 
@@ -196,6 +199,14 @@ class Query(NamedTuple):
         # What words alone would find is still a hit, though a weak one.
         result: Floats = np.maximum(both, np.minimum(by_words, THRESHOLD + 0.1 * coverage))
         return result
+
+
+def asks_about_a_period(undated: str) -> bool:
+    """Tell whether a question, once its date is taken out, has nothing left but its verb.
+
+    "What did we discuss in May?" is answered by what is from May, whatever words that has.
+    """
+    return bool(_ONLY_A_VERB.fullmatch(" ".join(words.split(words.fold(undated)))))
 
 
 def topical_words(folded: str) -> list[str]:

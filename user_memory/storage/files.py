@@ -279,10 +279,19 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
-# Syncthing; Dropbox, Nextcloud and Google Drive, in any language; iCloud.
-_CONFLICT_MARK = r"\.sync-conflict-[\w-]+| \((?:[^()]|\([^()]*\))*\)| \d+"
+# What sync tools add to a file's name. A person's own "(backup before cleanup)" is none of them.
+_CONFLICT_MARKS = (
+    r"\.sync-conflict-\d{8}-\d{6}(?:-\w+)?",  # Syncthing
+    r"_conflict-\d{8}-\d{6}",  # ownCloud
+    r" \(SFConflict [^()]+\)",  # Seafile
+    # Dropbox and Nextcloud write "conflicted copy", in the user's language, beside a device's name.
+    r" \((?=.*(?i:conflicted copy|kopie (?:von|mit)|copie en|copia (?:en|in)|cópia em|副本|コピー))"
+    r"(?=.*(?i:conflic|confli[tk]|konflikt|冲突|衝突|競合))(?:[^()]|\([^()]*\))*\)",
+    r" \(\d\d?\)",  # Google Drive
+    r" \d\d?",  # iCloud
+)
 _CONFLICT_COPY = re.compile(
-    rf"(.+_(?:memory|history)|[0-9a-f]{{20}})(?:{_CONFLICT_MARK})+(\.jsonl?)", re.DOTALL
+    rf"(.+_(?:memory|history)|[0-9a-f]{{20}})(?:{'|'.join(_CONFLICT_MARKS)})+(\.jsonl?)", re.DOTALL
 )
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _OWN_ENDING = re.compile(r"_(?:memory|history)(?![^\W_])|_state$")

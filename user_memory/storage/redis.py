@@ -42,10 +42,13 @@ _HISTORY = ("messages", "lookup", "fingerprint")
 _PARTS = ("ledger", *_HISTORY, "states", "cache")
 _PAGE = 500
 
-# Each script gets the set of users as KEYS[1] and the user's id as ARGV[2]. Redis checks its
-# memory limit at a script's first write only, so that write must be one that needs memory.
+# Redis checks its memory limit only at a script's first write, and never for a removal. A script
+# that starts with this removal, which changes nothing, therefore runs on a full server too.
+_EVEN_IF_FULL = "redis.call('SREM', KEYS[1], '')\n"
+# Each of these scripts gets the set of users as KEYS[1] and the user's id as ARGV[2]. Enrolling
+# the user comes first and needs memory, so that a full server refuses the whole script.
 _ENROL = "redis.call('SADD', KEYS[1], ARGV[2])\n"
-# Pairs of a field and its value; an empty value removes the field.
+# The arguments are pairs of a field and its value. An empty value removes the field.
 _SAVE_LEDGER = f"""{_ENROL}
 for i = 3, last, 2 do
     if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[2], ARGV[i])
@@ -59,12 +62,12 @@ local function put(seq, i)
 end
 local count = redis.call('HLEN', KEYS[2])
 """
-# In both, ARGV[3] is a new fingerprint.
+# In the next two scripts, ARGV[3] is the history's new fingerprint.
 _APPEND = f"""{_PUT_MESSAGE}{_ENROL}
 if count == 0 then redis.call('SET', KEYS[4], ARGV[3]) end
 for i = 4, last, 3 do put(count + (i - 1) / 3, i) end
 return count"""
-# Each message has its number before it.
+# Here each message's arguments start with its number.
 _REPLACE = f"""{_PUT_MESSAGE}
 if count == 0 then return 0 end
 redis.call('SET', KEYS[4], ARGV[3])
@@ -120,7 +123,12 @@ class RedisMemoryStore(MemoryStore):
     def warnings(self) -> list[str]:
         return self.server.risks()
 
-    def _write(self, script: str, user_id: str, parts: Sequence[str], *arguments: Any) -> int:
+    def _write(
+        self, script: str, user_id: str, parts: Sequence[str], *arguments: Any, erases: bool = False
+    ) -> int:
+        """Run a script on the user's keys. One that `erases` must work on a full server too."""
+        if erases:
+            script = _EVEN_IF_FULL + script
         keys = [_USERS, *(_key(user_id, part) for part in parts)]
         return self.server.write(script, keys, [user_id, *arguments])
 
@@ -175,14 +183,17 @@ class RedisMemoryStore(MemoryStore):
                 arguments += [digest(*key), ""]
             for key, record in written.items():
                 arguments += [digest(*key), dumps([key[0], positions[key], record])]
-            self._write(_SAVE_LEDGER, user_id, ["ledger"], *arguments)
+            new_kinds = {kind for kind, _ in written.keys() - loaded.positions.keys()}
+            erases = new_kinds <= {"changes"}  # An erasure adds nothing but its entry in the log.
+            self._write(_SAVE_LEDGER, user_id, ["ledger"], *arguments, erases=erases)
             self._seen(user_id)[:] = [Loaded(revision, ledger, positions)]
 
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
         if not messages:
             return []
         arguments = [part for message in messages for part in _message_arguments(message)]
-        before = self._write(_APPEND, user_id, _HISTORY, short_id(), *arguments)
+        erases = all(message.erased for message in messages)
+        before = self._write(_APPEND, user_id, _HISTORY, short_id(), *arguments, erases=erases)
         return [replace(message, seq=seq) for seq, message in enumerate(messages, before + 1)]
 
     def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
@@ -209,7 +220,7 @@ class RedisMemoryStore(MemoryStore):
     def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
         if replacements:
             arguments = [part for m in replacements for part in (m.seq, *_message_arguments(m))]
-            self._write(_REPLACE, user_id, _HISTORY, short_id(), *arguments)
+            self._write(_REPLACE, user_id, _HISTORY, short_id(), *arguments, erases=True)
 
     def history_fingerprint(self, user_id: str, last_seq: int) -> str:
         return str(self.server.call("GET", _key(user_id, "fingerprint")) if last_seq else None)
@@ -228,7 +239,10 @@ class RedisMemoryStore(MemoryStore):
             if state is None:
                 return None
             read = hashlib.sha1(data, usedforsecurity=False).hexdigest()
-            if self._write(_SWAP_STATE, user_id, ["states"], key, read, state_to_json(state)):
+            arguments = (key, read, state_to_json(state))
+            if self._write(
+                _SWAP_STATE, user_id, ["states"], *arguments, erases=bool(state.removed)
+            ):
                 return state
 
     def cache(self, user_id: str) -> Cache:
@@ -273,6 +287,12 @@ for i = 1, leases do
     if redis.call('GET', KEYS[#KEYS - leases + i]) ~= ARGV[last + i] then return -1 end
 end
 """
+# The DEL removes nothing. As the first write, it lets `erase` take its locks on a full server.
+_TAKE = """
+if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1"""
 _IF_HOLDER = "if redis.call('GET', KEYS[1]) == ARGV[1] then "
 _RENEW = _IF_HOLDER + "redis.call('PEXPIRE', KEYS[1], ARGV[2]) end"
 _RELEASE = _IF_HOLDER + "redis.call('DEL', KEYS[1]) end"
@@ -358,9 +378,7 @@ class Server:
     def lease(self, key: str, patience: float) -> Iterator[bool]:
         """Whether the caller got the key's lease within `patience` seconds."""
         token, milliseconds = short_id(), round(self._lease_seconds * 1000)
-        if not keep_trying(
-            lambda: self.call("SET", key, token, "NX", "PX", milliseconds), patience
-        ):
+        if not keep_trying(lambda: self.call("EVAL", _TAKE, 1, key, token, milliseconds), patience):
             yield False
             return
         leases = self._leases()

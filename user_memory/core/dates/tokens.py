@@ -152,6 +152,12 @@ def _digits(word: str, following: str) -> Meaning:
         return ("year", int(found[1])), ("month", int(found[2]))
     if found := re.fullmatch(r"((?:19|20)\d\d)([-/.])(\d\d?)\2(\d\d?)t?", word):
         return (("date", [(int(found[1]), int(found[3]), int(found[4]))]),)
+    if found := re.fullmatch(r"(\d{4}-\d\d-\d\d)/((?:(?:\d{4}-)?\d\d-)?\d\d)", word):
+        # The end of an ISO 8601 interval leaves out what it shares with the start: 2026-07-25/26.
+        start, end = found[1], found[1][: -len(found[2])] + found[2]
+        return *_digits(start, ""), ("link", "dash"), *_digits(end, "")
+    if (found := re.fullmatch(r"(\d\d)/(\d\d)", word)) and 12 < int(found[1]) == int(found[2]) - 1:
+        return ("number", int(found[1])), ("link", "dash"), ("number", int(found[2]))  # 25/26 July
     if found := re.fullmatch(r"(\d\d?)([-/.])(\d\d?)(?:\2((?:19|20)\d\d|(?<=/)\d\d))?", word):
         first, second = int(found[1]), int(found[3])
         year = found[4] and int(found[4].rjust(4, "0")) + 2000 * (len(found[4]) == 2)
