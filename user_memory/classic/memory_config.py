@@ -77,7 +77,7 @@ class VectorFactory:
         config: VectorStoreConfig | None = None,
     ) -> "VectorBackend | None":
         """None stands for the built-in index, which lives in the store itself."""
-        from user_memory.search.backends.registry import open_backend
+        from user_memory.search.backends.external import open_backend
 
         if config is None:
             return None

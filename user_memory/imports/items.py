@@ -1,8 +1,9 @@
-"""What a format's reader gives, and the helpers that readers share."""
+"""The items that a reader of a format yields, and the helpers that all readers share."""
 
 import re
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -18,14 +19,28 @@ from user_memory.imports.json_stream import Record
 from user_memory.modes import Details
 from user_memory.storage.state import State
 
+# A key of a record's metadata, for one whose file gave no date. Its value is the time of the
+# import, which is the same for all of that file. Consolidation does not trust such a record's time.
+UNDATED = "undated"
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _POSIX_TIME = re.compile(r"\d{9,13}(\.\d+)?")
 _TEXT_PARTS = (None, "text", "Text", "input_text", "output_text")
+# What people and spreadsheets write where they have no number or no date.
+_NO_VALUE = re.compile(r"#?n[/.]?a\.?|nan|null|none|nil|unknown|tb[cd]|[-–—?]*", re.IGNORECASE)
 
 
 @dataclass
 class Note:
-    """A memory as text, for whichever mode the user has."""
+    """A memory as text, which suits whichever mode the user has.
+
+    Attributes:
+        place: Where it is in its file, for the message if it turns out to be broken.
+        source_id: Its id in the tool that it came from.
+        replaced_by: The `source_id` of the note that took its place.
+        standing: Its file repeats it with other times, and it is still one note.
+        former_text: The text under which earlier releases stored it, without its date.
+    """
 
     place: str
     text: str
@@ -33,29 +48,51 @@ class Note:
     session_id: str | None = None
     tags: str | list[str] | None = None
     details: Details = field(default_factory=lambda: Details())
-    replaced_by: str | None = None  # another note's `source_id`
+    replaced_by: str | None = None
     scope: Scope = field(default_factory=Scope)
-    standing: bool = False  # its source repeats it with other times, and it is still one note
+    standing: bool = False
+    former_text: str | None = None
 
     @property
     def at(self) -> str | None:
-        """When it was said, if the file tells."""
+        """The time at which the note was made, if the file tells it."""
         at = self.details.get("at")
         return str(at) if at else None
 
 
 class Provenance(NamedTuple):
-    """What else is known of the item that comes next."""
+    """What else is known of an item. A reader yields this just before the item itself."""
 
-    owner: str | None = None  # its user in the other tool
-    workplace: str | None = None  # the project of the folder in which it was said
-    raw_text: str | None = None  # with the other tool's marks, as earlier releases stored it
+    owner: str | None = None  # its user in the tool that it came from
+    folder: str | None = None  # where a coding agent was working
+    project: str | None = None  # the project of that folder
+    former: Sequence[Sequence[str]] = ()  # each id and text under which earlier releases stored it
+    forkable: bool = False  # whether a fork may repeat the message under another session id
+    undated: bool = False
     made_up_session: bool = False
     made_up_id: bool = False
 
 
+class Incoming(NamedTuple):
+    """A message that was read from a file and is not stored yet."""
+
+    message: Message
+    provenance: Provenance
+
+    @property
+    def forms(self) -> list[Message]:
+        """The message as it is now, and as earlier releases would have stored it."""
+        former = self.provenance.former
+        return [self.message, *(replace(self.message, id=i, content=text) for i, text in former)]
+
+    @property
+    def origins(self) -> set[str]:
+        """The origins under which the message may have been stored before."""
+        return {form.origin for form in self.forms}
+
+
 class Skip(NamedTuple):
-    """Something that is left out."""
+    """A part of a file that is left out, with the reason."""
 
     reason: str
     place: str | None = None  # given for a broken record, not for what is left out by design
@@ -66,28 +103,29 @@ Read = TypeVar("Read", bound=Item)
 
 
 class JSONFormat(ABC):
-    """One instance reads one file."""
+    """The base of the readers of JSON and JSON Lines. One instance reads one file."""
 
     name: ClassVar[str]
 
-    def __init__(self, path: str = "") -> None:
+    def __init__(self, path: str = "", *, local: bool = True) -> None:
         self.path = path  # empty for a stream
+        self.local = local  # whether the folders that the file names are this machine's
 
     @abstractmethod
     def recognises(self, value: Json, envelope: Json) -> bool:
-        """Whether a record shows that the file is in this format."""
+        """Tell whether a record shows that the file is in this format."""
 
     @abstractmethod
     def read(self, record: Record) -> Iterator[Item]:
-        """May raise for a record of the wrong shape: it is then named and skipped."""
+        """Yield the items in a record. If this raises, the record is reported and skipped."""
 
     def finish(self, envelope: Json) -> Iterator[Item]:
-        """After the last record of an object that holds lists of records."""
+        """Yield the items in the other keys of an object, once its lists of records are read."""
         return iter(())
 
 
 def guarded(place: str, read: Callable[..., Iterable[Read]], *given: Any) -> Iterator[Read | Skip]:
-    """Other programs' files can hold anything anywhere. A fault costs one record."""
+    """Yield from `read(*given)`, and turn a fault in the data into a `Skip` of that one record."""
     try:
         yield from read(*given)
     except AmbiguousDateError as error:
@@ -101,30 +139,30 @@ def guarded(place: str, read: Callable[..., Iterable[Read]], *given: Any) -> Ite
 
 
 def clean(text: Any) -> str:
-    """Text that can be stored: exports do hold halves of emoji."""
+    """Return the text without halves of emoji, which exports hold and no store can keep."""
     if not isinstance(text, str):
         raise ValueError("it has no text")
     return _SURROGATE.sub("\ufffd", text)
 
 
 def label(value: Any) -> str | None:
-    """An id or a name as text, if there is one."""
+    """Return an id or a name as text, or None if there is none."""
     return None if value in (None, "") else clean(str(value))
 
 
 def first_of(record: Json, *names: str) -> Any:
-    """The value of the first of these keys that has one."""
+    """Return the value of the first of these keys that has one."""
     return next((record[name] for name in names if record.get(name) not in (None, "")), None)
 
 
 def scope_of(record: Json) -> Scope:
-    """The scope that a record names with `project` and `agent`."""
+    """Return the scope that a record names with `project` and `agent`."""
     names = (record.get("project"), record.get("agent"))
     return Scope(*(label(name) if isinstance(name, str) else None for name in names))
 
 
 def snake_keys(record: Json) -> Json:
-    """`userId`, `User ID` and `user_id` are one key."""
+    """Return the record with keys such as `userId` and `User ID` spelled `user_id`."""
     return {_snake(key): value for key, value in record.items()}
 
 
@@ -133,9 +171,27 @@ def _snake(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
 
 
+def is_missing(value: Any) -> bool:
+    """Tell whether a number or a date is absent, blank, or a placeholder such as "n/a"."""
+    return bool(_NO_VALUE.fullmatch(str(value).strip()))
+
+
+def confidence(value: Any) -> Any:
+    """Turn a confidence that is written as text, such as "0,8" or "80%", into a number."""
+    if is_missing(value):
+        return None
+    if not isinstance(value, str):
+        return value
+    try:
+        number = float(unicodedata.normalize("NFKC", value).replace(",", ".").rstrip("%"))
+    except ValueError:
+        raise ValueError("its confidence is not a number") from None
+    return number / 100 if "%" in value else number
+
+
 def stamp(value: Any, *, end_of_day: bool = False) -> str | None:
-    """A written time, or POSIX seconds or milliseconds."""
-    if value in (None, ""):
+    """Turn a written time, or POSIX seconds or milliseconds, into a stamp. "n/a" gives None."""
+    if is_missing(value):
         return None
     if isinstance(value, int | float) or _POSIX_TIME.fullmatch(str(value)):
         seconds = float(value) / (1000 if float(value) > 1e11 else 1)
@@ -145,12 +201,12 @@ def stamp(value: Any, *, end_of_day: bool = False) -> str | None:
 
 
 def expiry(value: Any) -> str | None:
-    """As `stamp`, where a date lasts through its day."""
+    """Turn an expiry into a stamp. A date lasts through its day."""
     return None if str(value).lower() == "never" else stamp(value, end_of_day=True)
 
 
 def text_of(content: Any) -> str:
-    """A string, or the text among a list of parts."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     texts = []
     for part in content if isinstance(content, list) else [content]:
         if not isinstance(part, dict):
@@ -171,7 +227,7 @@ def message(
     metadata: Json | None = None,
     scope: Scope | None = None,
 ) -> Message | Skip:
-    """A checked message from another program's values."""
+    """Make a checked message of another program's values."""
     if not (text.strip() or metadata):
         return Skip("messages without text")
     said = new_message(
@@ -187,7 +243,7 @@ def message(
 
 
 def branch(parents: dict[str, Any], leaf: Any) -> list[str]:
-    """The ids from a tree's root down to `leaf`."""
+    """Return the ids from a tree's root down to `leaf`."""
     path: dict[str, None] = {}
     while leaf in parents and leaf not in path:
         path[leaf] = None

@@ -7,7 +7,7 @@ one half of an emoji, which chat exports do contain.
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import IO, Any, NamedTuple, TextIO
 
 from user_memory.core.errors import LimitError, TransferError
 from user_memory.core.records import Json
@@ -28,38 +28,42 @@ class Record(NamedTuple):
 
 
 class End(NamedTuple):
-    """The value of the last record of an object that holds lists of records."""
+    """The value of an extra record that marks the end of an object with lists of records."""
 
 
 def _too_deep(place: str) -> LimitError:
     return LimitError(f"The JSON at {place} is nested too deeply to be an export. Check the file.")
 
 
-def json_lines(text: TextIO) -> Iterator[Record]:
-    """The value of each line that is not blank."""
-    for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_CHARS), ""), 1):
-        if line.strip():
-            try:
-                value = json.loads(line)
-            except ValueError as error:
-                value = ValueError(f"it is not valid JSON ({getattr(error, 'msg', error)})")
-            except RecursionError:
-                raise _too_deep(f"line {number}") from None
-            yield Record(f"line {number}", value, {})
+def json_lines(file: IO[bytes]) -> Iterator[Record]:
+    """Yield a record for each line that is not blank. A broken line costs only itself."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARS), b""), 1):
+        try:
+            text = line.decode("utf-8-sig")
+            if not text.strip():
+                continue
+            value = json.loads(text)
+        except UnicodeDecodeError:
+            value = ValueError("it is cut short, or is not UTF-8 text")
+        except ValueError as error:
+            value = ValueError(f"it is not valid JSON ({getattr(error, 'msg', error)})")
+        except RecursionError:
+            raise _too_deep(f"line {number}") from None
+        yield Record(f"line {number}", value, {})
 
 
 def json_records(text: TextIO) -> Iterator[Record]:
-    """The items of a top-level list or of an object's record lists, else the object itself."""
+    """Yield the members of a list or of an object's lists of records, or else the object."""
     # An object is read twice, since what follows a list may say how to take its records.
     envelopes = []
-    if _Reader(text).peek() == "{":
+    if _Scanner(text).peek() == "{":
         envelopes = [r.envelope for r in _records(text, iter(())) if isinstance(r.value, End)]
     return _records(text, iter(envelopes))
 
 
 def _records(text: TextIO, envelopes: Iterator[Json]) -> Iterator[Record]:
     text.seek(0)
-    reader = _Reader(text)
+    reader = _Scanner(text)
     while first := reader.peek():
         if first == "[":
             yield from reader.items({})
@@ -78,7 +82,9 @@ def _records(text: TextIO, envelopes: Iterator[Json]) -> Iterator[Record]:
         yield Record(place, End() if has_records else envelope, envelope)
 
 
-class _Reader:
+class _Scanner:
+    """Moves through JSON text, keeping only as much of it in memory as one value needs."""
+
     def __init__(self, text: TextIO) -> None:
         self._text, self._buffer, self._at, self.line = text, "", 0, 1
         self._decode = json.JSONDecoder().raw_decode
@@ -134,13 +140,13 @@ class _Reader:
                     return value
 
     def members(self, opening: str, closing: str) -> Iterator[int]:
-        """Stops before each member, for the caller to read it."""
+        """Yield each member's number just before the member, which the caller must then read."""
         self.expect(opening)
         number = 0
         while self.peek() != closing:
             if number:
                 self.expect(",")
-            if self.peek() != closing:  # hand-edited files often end a list with a comma
+            if self.peek() != closing:  # People often end a list with a comma.
                 number += 1
                 yield number
         self._at += 1

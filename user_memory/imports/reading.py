@@ -1,61 +1,59 @@
-"""Opening a file, telling its format from its content, and reading its items."""
+"""Unpacking a file, telling its format from its content, and reading its items."""
 
 import io
 import json
 import re
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import PurePath
 from typing import IO, TextIO
 
-from user_memory.core.errors import InvalidInputError, TransferError
+from user_memory.core.errors import InvalidInputError, LimitError, TransferError
 from user_memory.core.records import Progress
-from user_memory.imports import archives
-from user_memory.imports.formats.chatgpt import ChatGPT
-from user_memory.imports.formats.claude import Claude
-from user_memory.imports.formats.claude_code import ClaudeCode
-from user_memory.imports.formats.codex import Codex
-from user_memory.imports.formats.cursor import Cursor
-from user_memory.imports.formats.lines import (
-    FRONT_MATTER,
-    LIST_ITEM,
-    is_lead_in,
-    is_markup,
-    read_text,
-)
-from user_memory.imports.formats.markdown import read_markdown
-from user_memory.imports.formats.mcp_memory import MCPMemory
-from user_memory.imports.formats.mem0 import Mem0
-from user_memory.imports.formats.messages import Messages
-from user_memory.imports.formats.stores import Export, Original
-from user_memory.imports.formats.table import find_header, read_table
-from user_memory.imports.formats.transcript import Transcript
+from user_memory.imports.chats import ChatGPT, Claude, Messages, Telegram, is_whatsapp, read_whatsapp
 from user_memory.imports.items import Item, JSONFormat, Skip, guarded
 from user_memory.imports.json_stream import End, Record, json_lines, json_records
+from user_memory.imports.notes import is_outline, read_markdown, read_text, with_file_date
+from user_memory.imports.stores import Export, MCPMemory, Mem0, Original
+from user_memory.imports.tables import find_header, read_table
+from user_memory.imports.transcripts import ClaudeCode, Codex, Cursor
 
 _TRANSCRIPTS = (ClaudeCode, Codex, Cursor)
-# The more particular come first.
+# The first that recognises a file reads it, so the more particular formats come first.
 _JSON_FORMATS: dict[str, type[JSONFormat]] = {
     kind.name: kind
-    for kind in (Export, Original, ChatGPT, Claude, *_TRANSCRIPTS, MCPMemory, Messages, Mem0)
+    for kind in (Export, Original, ChatGPT, Claude, *_TRANSCRIPTS, MCPMemory, Telegram, Messages, Mem0)
 }
 _TEXT_FORMATS: dict[str, Callable[[TextIO], Iterator[Item]]] = {
+    "whatsapp": read_whatsapp,
     "csv": read_table,
     "markdown": read_markdown,
     "text": read_text,
 }
 FORMATS = (*_JSON_FORMATS, *_TEXT_FORMATS)
 TRANSCRIPT_FORMATS = tuple(kind.name for kind in _TRANSCRIPTS)
-_ALIASES = {"openai": "messages", "jsonl": "messages", "md": "markdown", "txt": "text"}
 
-_HEAD_CHARS = 1 << 22
+_HEAD_BYTES = 1 << 22
 _RECORDS_TO_RECOGNISE = 200
 JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[\[{"]|\]\s*$|$|(?:[-\d.]+|null)\s*(?:,|\]\s*$)))')
-_FENCED = re.compile(r"(\s*)```\w*(\n(?:(?!```).*\n)*)```\s*")
-_FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
+_FENCED = re.compile(rb"(?:\xef\xbb\xbf)?(\s*)```\w*(\r?\n(?:(?!```).*\n)*)```\s*")
 _NOT_NOTES = re.compile(r"\A\s*(?:<(?!!--)|%PDF|#!)|[\x00-\x08]")
 _STRUCTURED_SUFFIXES = (".xml", ".html", ".yaml", ".yml", ".toml", ".ini", ".rtf")
+
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError)
+# Other methods than these can expand without a bound, whatever size the ZIP declares.
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ZIPPED_CHATS = re.compile(r"(?:^|/)conversations(-\d+)?\.json$", re.IGNORECASE)
+_ZIPPED_MEMORIES = re.compile(r"(?:^|/)memories(/[^./][^/]*)?\.json$", re.IGNORECASE)
+_ZSTD_SIGNATURE = b"\x28\xb5\x2f\xfd"
+_ZSTD_CHUNK = 1 << 10  # This is small, since a few bytes of zstd can stand for 128 KiB.
+_MAX_UNPACKED_BYTES = 2 * 2**30
+_MAX_RATIO = 500  # It applies past 64 MiB. Real exports are near 10.
 
 
 class NotAnImportError(TransferError):
@@ -63,33 +61,33 @@ class NotAnImportError(TransferError):
 
 
 def with_formats(why: str) -> str:
-    """An error's text, with the formats to choose from."""
+    """Return an error's text, followed by the formats to choose from."""
     return f"{why} Known formats, for `format=`: {', '.join(FORMATS)}."
 
 
 def checked_format(name: str | None) -> str | None:
-    """A format's own name, from any of its spellings."""
-    format = _ALIASES.get(name.lower(), name.lower()) if name else None
+    """Return the name of a known format in lower case, or None if none is given."""
+    format = name.lower() if name else None
     if format not in (None, *FORMATS):
         raise InvalidInputError(f"Unknown format {name!r}. Use one of {', '.join(FORMATS)}.")
     return format
 
 
 @contextmanager
-def _decoded(file: IO[bytes]) -> Iterator[TextIO]:
-    """The one place where an import's bytes become text. The file stays open."""
-    text = io.TextIOWrapper(file, encoding="utf-8-sig")
+def _decoded(file: IO[bytes], errors: str = "strict") -> Iterator[TextIO]:
+    """Read a file as UTF-8 text, and leave it open afterwards."""
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors=errors)
     try:
         yield text
     except UnicodeDecodeError:
         raise TransferError(with_formats("The file is not UTF-8 text. Save it as UTF-8.")) from None
     finally:
-        with suppress(ValueError):  # the caller may have closed it by now
+        with suppress(ValueError):  # The caller may have closed the file by now.
             text.detach()
 
 
 class Source:
-    """A seekable file. `format` is known once `items` has given its first."""
+    """A seekable file of any format. Its `format` is known once `items` has yielded an item."""
 
     def __init__(
         self, file: IO[bytes], path: str, format: str | None = None, *, local: bool = True
@@ -99,7 +97,7 @@ class Source:
         self.recognised = format is None  # whether the content bears out a format that was given
 
     def items(self, progress: Progress | None = None) -> Iterator[Item]:
-        """All that the file holds, in order. Progress counts its bytes."""
+        """Yield all that the file holds, in order. `progress` is told how many bytes are read."""
         size = self._file.seek(0, io.SEEK_END)
         for count, item in enumerate(self._unpacked_items()):
             if progress and count % 500 == 0:
@@ -110,10 +108,10 @@ class Source:
         self._file.seek(0)
         signature = self._file.read(4)
         self._file.seek(0)
-        if signature in archives.ZIP_SIGNATURES:
+        if signature in _ZIP_SIGNATURES:
             yield from self._read_records(self._zipped_records())
-        elif signature == archives.ZSTD_SIGNATURE:
-            with archives.decompressed(self._file) as plain:
+        elif signature == _ZSTD_SIGNATURE:
+            with _decompressed(self._file) as plain:
                 yield from self._read(plain)
         else:
             yield from self._read(self._file)
@@ -122,42 +120,45 @@ class Source:
         if self.format in _TEXT_FORMATS:
             why = f"The file is a ZIP, not {self.format}. Unpack it first."
             raise NotAnImportError(with_formats(why))
-        with archives.chat_export(self._file) as (archive, members):
-            if not members:
-                why = "The ZIP has no readable conversations.json. Unpack it first."
-                raise NotAnImportError(with_formats(why))
-            for member in members:
-                if archives.holds_memories(member) and self.format not in (None, Claude.name):
+        try:
+            archive = zipfile.ZipFile(self._file)
+            for member in _exported_members(archive):
+                if _ZIPPED_MEMORIES.search(member.filename) and self.format not in (None, "claude"):
                     continue
                 with archive.open(member) as file, _decoded(file) as text:
                     for record in json_records(text):
                         yield record._replace(place=f"{member.filename}, {record.place}")
+        except _ZIP_FAULTS as error:
+            raise TransferError(f"The ZIP is damaged ({error}). Download it again.") from None
 
     def _read(self, file: IO[bytes]) -> Iterator[Item]:
-        with _decoded(file) as whole:
-            text, head = _unfenced(whole)
-            suffix = PurePath(self._path).suffix.lower()
-            if not head.strip():
-                raise NotAnImportError(with_formats("The file is empty."))
-            if self.format is None and not (JSON_START.match(head) or suffix.startswith(".json")):
-                self.format = _text_format(head, suffix)
-            if self.format in _TEXT_FORMATS:
-                yield from _TEXT_FORMATS[self.format](text)
-            elif _is_json_lines(head):
-                yield from self._read_records(json_lines(text))
-            elif head.lstrip()[0] in "[{":
+        file = _without_fence(file)
+        # The head only tells the format, and it may well end inside a character.
+        with _decoded(file, errors="replace") as text:
+            head = text.read(_HEAD_BYTES)
+        file.seek(0)
+        suffix = PurePath(self._path).suffix.lower()
+        if not head.strip():
+            raise NotAnImportError(with_formats("The file is empty."))
+        if self.format is None and not (JSON_START.match(head) or suffix.startswith(".json")):
+            self.format = _text_format(head, suffix)
+        if self.format in _TEXT_FORMATS:
+            with _decoded(file) as text:
+                yield from with_file_date(_TEXT_FORMATS[self.format](text), self._path, head)
+        elif _is_json_lines(head):
+            yield from self._read_records(json_lines(file))
+        elif head.lstrip()[0] in "[{":
+            with _decoded(file) as text:
                 yield from self._read_records(json_records(text))
-            else:
-                kind = TransferError if suffix.startswith(".json") else NotAnImportError
-                raise kind(with_formats("The file is not JSON."))
+        else:
+            kind = TransferError if suffix.startswith(".json") else NotAnImportError
+            raise kind(with_formats("The file is not JSON."))
 
     def _read_records(self, records: Iterator[Record]) -> Iterator[Item]:
         head = self._recognise(records) if self.format is None else []
         if self.format is None:
-            return  # an export with nothing in it
-        reader = _JSON_FORMATS[self.format](self._path)
-        if isinstance(reader, Transcript):
-            reader.local = self._local
+            return  # It is an export with nothing in it.
+        reader = _JSON_FORMATS[self.format](self._path, local=self._local)
         for record in chain(head, records):
             self.recognised = self.recognised or _fits(reader, record)
             if isinstance(record.value, ValueError):
@@ -168,7 +169,7 @@ class Source:
                 yield from guarded(record.place, reader.read, record)
 
     def _recognise(self, records: Iterator[Record]) -> list[Record]:
-        """Set the format from the first record that tells it, and give those that were read."""
+        """Set the format from the first record that tells it, and return the records read."""
         readers = [kind() for kind in _JSON_FORMATS.values()]
         head: list[Record] = []
         for record in records:
@@ -188,15 +189,12 @@ def _fits(reader: JSONFormat, record: Record) -> bool:
     return reader.recognises(value, record.envelope)
 
 
-def _unfenced(text: TextIO) -> tuple[TextIO, str]:
-    """The text and its start, without a code fence around all of it, as copied from a chat."""
-    head = text.read(_HEAD_CHARS)
-    text.seek(0)
-    fenced = _FENCED.fullmatch(head) if len(head) < _HEAD_CHARS else None
-    if not fenced:
-        return text, head
-    inside = fenced[1] + fenced[2]
-    return io.StringIO(inside), inside
+def _without_fence(file: IO[bytes]) -> IO[bytes]:
+    """Return the file without a code fence around all of it, as when it was copied from a chat."""
+    start = file.read(_HEAD_BYTES)
+    file.seek(0)
+    fenced = _FENCED.fullmatch(start) if len(start) < _HEAD_BYTES else None
+    return io.BytesIO(fenced[1] + fenced[2]) if fenced else file
 
 
 def _is_empty(record: Record) -> bool:
@@ -209,7 +207,7 @@ def _first_lines(head: str, count: int) -> list[str]:
 
 
 def _is_json_lines(head: str) -> bool:
-    """Whether one of the first two lines is a whole object: the other may be broken."""
+    """Tell whether one of the first two lines is a whole object. The other may be broken."""
     lines = [line.strip() for line in _first_lines(head, 50)[:2]]
     if len(lines) < 2 or lines[0] == "{" or lines[0].startswith("[") or lines[0].endswith("["):
         return False
@@ -222,9 +220,11 @@ def _is_json_lines(head: str) -> bool:
 
 def _text_format(head: str, suffix: str) -> str:
     lines = _first_lines(head, 200)
+    if is_whatsapp(lines):
+        return "whatsapp"
     is_markdown = suffix in (".md", ".markdown")
     header = None if suffix in _STRUCTURED_SUFFIXES else find_header(lines)
-    if header and len(header.columns) > 1 and not (is_markdown and _is_outline(head)):
+    if header and len(header.columns) > 1 and not (is_markdown and is_outline(head)):
         return "csv"
     if _NOT_NOTES.search(head) or suffix in _STRUCTURED_SUFFIXES:
         why = "The file is neither a known export nor UTF-8 notes."
@@ -236,19 +236,46 @@ def _text_format(head: str, suffix: str) -> str:
         )
     if suffix in (".csv", ".tsv"):
         return "csv"
-    return "markdown" if is_markdown or _is_outline(head) else "text"
+    return "markdown" if is_markdown or is_outline(head) else "text"
 
 
-def _is_outline(head: str) -> bool:
-    """Whether it has more items of lists than other lines that could be notes."""
-    front_matter = FRONT_MATTER.match(head)
-    body = head[front_matter.end() :] if front_matter else head
-    outside_code = "".join(_FENCE.split(body)[::2])
-    items, prose, in_item = 0, 0, False
-    for line in _first_lines(outside_code, 200):
-        goes_on = in_item and (line[0].isspace() or line[0].islower())
-        if LIST_ITEM.match(line):
-            items, in_item = items + 1, True
-        elif not (goes_on or is_markup(line) or is_lead_in(line) or line.startswith("**")):
-            prose, in_item = prose + 1, False
-    return bool(front_matter) or items > prose
+def _exported_members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """Return the files of a chat export's ZIP that hold conversations, then those with memories."""
+    by_name = sorted(archive.infolist(), key=lambda member: member.filename)
+    kinds = (_ZIPPED_CHATS, _ZIPPED_MEMORIES)
+    members = [member for kind in kinds for member in by_name if kind.search(member.filename)]
+    if any(member.header_offset < 0 for member in members):
+        raise zipfile.BadZipFile("a part of it is missing")
+    # The declared sizes can be trusted, since zipfile reads no further than them.
+    _check_size(sum(m.file_size for m in members), sum(m.compress_size for m in members))
+    if not members or any(m.compress_type not in _ZIP_METHODS or m.flag_bits & 1 for m in members):
+        why = "The ZIP has no readable conversations.json. Unpack it first."
+        raise NotAnImportError(with_formats(why))
+    return members
+
+
+@contextmanager
+def _decompressed(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Unpack a zstd file, such as an old transcript of Codex, into a temporary file."""
+    import zstandard
+
+    stream = zstandard.ZstdDecompressor().decompressobj()
+    with tempfile.TemporaryFile() as plain:
+        try:
+            while chunk := file.read(_ZSTD_CHUNK):
+                plain.write(stream.decompress(chunk))
+                _check_size(plain.tell(), file.tell())
+            if not stream.eof or stream.unused_data:
+                raise zstandard.ZstdError("it does not end where it should")
+        except zstandard.ZstdError as error:
+            raise TransferError(f"It cannot be unpacked ({error}). Try `zstd -d`.") from None
+        plain.seek(0)
+        yield plain
+
+
+def _check_size(size: int, packed: int) -> None:
+    if size > min(_MAX_UNPACKED_BYTES, max(64 * 2**20, _MAX_RATIO * packed)):
+        raise LimitError(
+            f"The file expands to {size >> 20:,} MiB; the limit is {_MAX_UNPACKED_BYTES >> 20:,} "
+            f"MiB, and {_MAX_RATIO} times its size. If you trust it, unpack it first."
+        )

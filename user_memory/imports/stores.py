@@ -1,5 +1,6 @@
-"""Memory files and history files, and our own export, which holds both."""
+"""Readers for what memory stores save: our own files and export, mem0's and the MCP server's."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,30 +10,26 @@ from user_memory.core.records import Archived, Json, Memory, Message
 from user_memory.core.scope import Scope
 from user_memory.core.times import instant
 from user_memory.history import new_message
-from user_memory.imports.items import (
-    Item,
-    JSONFormat,
-    Provenance,
-    Skip,
-    clean,
-    guarded,
-    label,
-    message,
-)
+from user_memory.imports.items import Item, JSONFormat, Note, Provenance, Skip, clean, confidence, expiry, first_of, guarded, label, message, scope_of, snake_keys, stamp
 from user_memory.imports.json_stream import Record
+from user_memory.modes import Details
 from user_memory.storage.codec import check_version, decode, encode
 from user_memory.storage.document import from_document
 from user_memory.storage.history_file import turn_messages
 from user_memory.storage.layouts import LAYOUTS
 from user_memory.storage.state import state_from_document
 
+logger = logging.getLogger(__name__)
+
 EXPORT_MARK = "user-memory-export"
 
 _CONTENT = {"notes": str, "json_cards": object, "advanced_json_cards": dict}
+# A record with a text and one of these keys is a message of some chat, and not the user's note.
+_SPEAKER_KEYS = {"from", "from_id", "sender", "sender_name", "speaker", "user_profile", "ts"}
 
 
 def _ledger(document: Json) -> Iterator[Item]:
-    """A store trusts its own file. This one may have been anywhere, so it is held to the limits."""
+    """Yield the ledger in a memory file. It may have been anywhere, so every limit is checked."""
     check_version(document.get("format_version"), "The file")
     given = from_document(clean(str(document.get("user_id"))), document)
     yield from (Skip(bad.problem, f"record {bad.id}") for bad in given.unreadable)
@@ -41,7 +38,7 @@ def _ledger(document: Json) -> Iterator[Item]:
     archive: list[Archived] = []
 
     def keep(memory: Memory, entry: Archived | None) -> list[Item]:
-        _check_version(memory, entry, given.layout)
+        _check_memory(memory, entry, given.layout)
         if entry:
             archive.append(entry)
         else:
@@ -56,7 +53,7 @@ def _ledger(document: Json) -> Iterator[Item]:
     yield replace(given, memories=memories, archive=archive)
 
 
-def _check_version(memory: Memory, entry: Archived | None, layout: str) -> None:
+def _check_memory(memory: Memory, entry: Archived | None, layout: str) -> None:
     for value in encode(memory).values():
         checked_json(value, "It")
     labels = [memory.id, memory.session_id or "-", memory.project or "-", memory.agent or "-"]
@@ -67,8 +64,8 @@ def _check_version(memory: Memory, entry: Archived | None, layout: str) -> None:
         checked_json(entry.reason + "", "Its reason")
     for name in labels:
         checked_label(name, "An id in it")
-    for stamp in stamps:
-        instant(stamp)
+    for at in stamps:
+        instant(at)
     key_fits = len(memory.key) == LAYOUTS[layout].key_parts
     if not (key_fits and isinstance(memory.content, _CONTENT[layout])):
         raise TypeError
@@ -84,7 +81,7 @@ def _check_bookkeeping(ledger: Ledger) -> None:
 
 
 class Original(JSONFormat):
-    """`<user_id>_memory.json` or `<user_id>_history.json`."""
+    """Reads a `<user_id>_memory.json` or a `<user_id>_history.json`."""
 
     name = "original"
 
@@ -103,7 +100,7 @@ class Original(JSONFormat):
 
 
 class Export(JSONFormat):
-    """Our own JSON export: a memory file, saved states, and messages with their tombstones."""
+    """Reads our JSON export: a memory file, saved states, and messages with their tombstones."""
 
     name = "user-memory"
 
@@ -124,7 +121,9 @@ class Export(JSONFormat):
             metadata=said.metadata,
             message_id=said.id,
         )
-        yield Scope.of(said).place(replace(checked, seq=said.seq, archived_at=said.archived_at))
+        struck = checked_label(said.struck, "Its mark") if said.struck else None
+        checked = replace(checked, seq=said.seq, archived_at=said.archived_at, struck=struck)
+        yield Scope.of(said).place(checked)
 
     def finish(self, envelope: Json) -> Iterator[Item]:
         yield from _ledger(envelope["memory_file"])
@@ -135,3 +134,77 @@ class Export(JSONFormat):
 
 def _state(document: Json, owner: str | None) -> list[Item]:
     return [Provenance(owner), state_from_document(document)]
+
+
+
+
+class Mem0(JSONFormat):
+    """Reads mem0's dumps, and other lists of objects with a `memory`, `text` or `content`."""
+
+    name = "mem0"
+
+    def recognises(self, value: Json, envelope: Json) -> bool:
+        item = snake_keys(value)
+        has_speaker = _SPEAKER_KEYS & item.keys() or isinstance(item.get("author"), dict)
+        names = ["memory"] if has_speaker else ["memory", "text", "content"]
+        return isinstance(first_of(item, *names), str)
+
+    def read(self, record: Record) -> Iterator[Item]:
+        item = snake_keys(record.value)
+        text = clean(first_of(item, "memory", "text", "content"))
+        metadata = dict(item.get("metadata") or {})
+        for theirs, ours in (("agent_id", "agent_id"), ("actor_id", "speaker")):
+            if item.get(theirs):
+                metadata[ours] = item[theirs]
+        details = Details(
+            at=stamp(first_of(item, "said_at", "updated_at", "created_at")),
+            expires=expiry(first_of(item, "expiration_date", "expires_at")),
+            confidence=confidence(item.get("confidence")),
+            pinned=item.get("pinned"),
+            metadata=metadata,
+        )
+        yield Provenance(label(item.get("user_id")))
+        yield Note(
+            record.place,
+            text,
+            label(item.get("id")) or "",
+            label(first_of(item, "session_id", "run_id")),
+            first_of(item, "tags", "categories"),
+            details,
+            label(item.get("replaced_by")),
+            scope_of(item),
+        )
+
+    def finish(self, envelope: Json) -> Iterator[Item]:
+        if envelope.get("next"):
+            logger.warning("This is a partial dump: it names a next page. Import the others too.")
+        return iter(())
+
+
+class MCPMemory(JSONFormat):
+    """Reads the graph of the MCP memory server. Each observation and relation becomes a note."""
+
+    name = "mcp-memory"
+
+    def recognises(self, value: Json, envelope: Json) -> bool:
+        return value.get("type") in ("entity", "relation")
+
+    def read(self, record: Record) -> Iterator[Item]:
+        item = record.value
+        if item["type"] == "relation":
+            text = " ".join(_words(item[part]) for part in ("from", "relationType", "to"))
+            yield Note(record.place, text)
+        elif item["type"] == "entity":
+            name, kind = _words(item["name"]), label(item.get("entityType"))
+            facts = item.get("observations") or [kind]
+            for fact in [facts] if isinstance(facts, str) else facts:
+                # Facts about different entities must never be consolidated with each other.
+                yield Note(
+                    record.place, f"{name}: {clean(fact)}", details={"metadata": {"entity": name}}
+                )
+        else:
+            yield Skip("lines that are neither entity nor relation")
+
+
+def _words(name: str) -> str:
+    return clean(name).replace("_", " ")

@@ -1,9 +1,8 @@
-"""Notes, or messages, in CSV as spreadsheets save it."""
+"""The reader for notes, or messages, in CSV as spreadsheets save it."""
 
 import csv
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -13,17 +12,8 @@ from user_memory.core.errors import TransferError
 from user_memory.core.limits import MAX_MESSAGE_CHARS
 from user_memory.core.records import Json
 from user_memory.core.text import CONTROL
-from user_memory.imports.formats.messages import Messages
-from user_memory.imports.items import (
-    Item,
-    Note,
-    Provenance,
-    Skip,
-    expiry,
-    guarded,
-    scope_of,
-    stamp,
-)
+from user_memory.imports.chats import Messages
+from user_memory.imports.items import Item, Note, Provenance, Skip, confidence, expiry, guarded, scope_of, stamp
 from user_memory.imports.json_stream import Record
 from user_memory.modes import Details
 
@@ -35,7 +25,7 @@ _HEADINGS = {
     "session_id": "sessionid session",
     "user_id": "userid user",
     "expires": "expiresat expires expiry",
-    "name": "name speaker",
+    "name": "name speaker sender",
     **{
         name: name
         for name in ("role", "id", "confidence", "pinned", "project", "agent", "metadata")
@@ -62,7 +52,7 @@ class Header(NamedTuple):
 
 
 def as_cell(text: str) -> str:
-    """A cell that is neither a formula to a spreadsheet nor a command to a terminal."""
+    """Escape a text so that no spreadsheet takes it for a formula, and no terminal obeys it."""
     text = _TO_SPELL.sub(lambda mark: f"_x{ord(mark[0]):04X}_", text)
     return f"'{text}" if _FORMULA_START.match(text) else text
 
@@ -78,7 +68,7 @@ def _from_cell(cell: str) -> str:
 
 
 def find_header(lines: list[str]) -> Header | None:
-    """The row that names the most fields, `content` among them. A title may stand above it."""
+    """Find the row that names the most fields, `content` among them. It need not be the first."""
     found = []
     for separator in ",;\t|":
         rows = [_split(line, separator) for line in lines[:_HEADER_SEARCH_LINES]]
@@ -105,7 +95,7 @@ def _columns(row: list[str]) -> dict[str, int]:
 
 
 def _is_data(header: Header, rows: list[list[str]]) -> bool:
-    """Whether a row only happens to have a word such as "fact" in a cell."""
+    """Tell whether a row only happens to have a word such as "fact" in a cell."""
 
     def filled(row: list[str]) -> int:
         return sum(bool(cell.strip()) for cell in row)
@@ -129,7 +119,7 @@ def _is_data(header: Header, rows: list[list[str]]) -> bool:
 
 
 def read_table(text: TextIO) -> Iterator[Item]:
-    """A note for each row, or a message if there is a column of roles."""
+    """Yield a note for each row, or a message if the table has a column of roles."""
     iso_order, messages = _date_order(text), Messages()
     for row in _rows(text):
         if isinstance(row, Skip):
@@ -143,7 +133,7 @@ def read_table(text: TextIO) -> Iterator[Item]:
 
 
 def _date_order(text: TextIO) -> str:
-    """How to rewrite dates in numbers. One such as 25/03/2024 settles how to read the others."""
+    """Return how to rewrite dates in numbers. One such as 25/03/2024 settles all the others."""
     rows = (row.value for row in _rows(text) if isinstance(row, Record))
     dates = filter(None, (_NUMERIC_DATE.match(row.get(n, "")) for row in rows for n in _DATES))
     day_places = {place for date in dates for place in (1, 2) if int(date[place]) > 12}
@@ -192,13 +182,16 @@ def _row(place: str, row: list[str], header: Header) -> Iterator[Record | Skip]:
         if row[at].strip() and at not in used.values():
             yield Skip(f"cells of the unused column {heading.strip()[:40] or at + 1!r}")
     cells = {field: _from_cell(row[at].strip()) for field, at in used.items()}
-    if "role" in used:  # a message's spaces are part of what makes it the same message
+    for field in cells.keys() - {"content"}:
+        if cells[field].lower() in ("n/a", "#n/a"):
+            cells[field] = ""
+    if "role" in used:  # A message is recognised by its exact text, spaces included.
         cells["content"] = _from_cell(row[used["content"]])
     yield Record(place, cells, {})
 
 
 def _repeats_header(row: list[str], header: Header) -> bool:
-    """As in tables that were pasted together."""
+    """Tell whether a row is the header again, as in tables that were pasted together."""
     pairs = zip(row, header.headings, strict=False)
     return all(cell.strip().lower() == heading.strip().lower() for cell, heading in pairs)
 
@@ -210,22 +203,12 @@ def _metadata(cell: str) -> Json:
     return {"value": cell} if cell else {}
 
 
-def _confidence(cell: str) -> float | None:
-    if not cell:
-        return None
-    try:
-        number = float(unicodedata.normalize("NFKC", cell).replace(",", ".").rstrip("%"))
-    except ValueError:
-        raise ValueError("its confidence is not a number") from None
-    return number / 100 if "%" in cell else number
-
-
 def _note(row: Record) -> Iterator[Item]:
     place, cells, _ = row
     details = Details(
         at=stamp(cells["timestamp"]),
         expires=expiry(cells["expires"]),
-        confidence=_confidence(cells.get("confidence", "")),
+        confidence=confidence(cells.get("confidence")),
         pinned=cells.get("pinned", "").lower() in ("true", "yes", "y", "1", "x"),
         metadata=cells["metadata"],
     )
