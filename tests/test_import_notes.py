@@ -10,6 +10,7 @@ from tests.test_import_samples import (
     APRIL_SECONDS,
     MODES,
     added,
+    as_bytes,
     bring,
     chatgpt,
     claude,
@@ -25,7 +26,6 @@ from tests.test_import_samples import (
 )
 from user_memory import InMemoryMemoryStore, MemoryClient, import_file
 from user_memory.core.errors import LimitError, TransferError
-from user_memory.core.scope import Scope
 from user_memory.core.times import day
 from user_memory.history import new_message
 
@@ -182,11 +182,12 @@ def test_what_claude_remembers_comes_in_and_a_projects_stays_apart(ana):
 @pytest.mark.parametrize("mode", MODES[::2])
 @pytest.mark.parametrize("write", [mem0, own_export, "\n".join])
 def test_one_file_in_two_scopes_is_two_memories(mode, write):
-    ana, scopes = user(mode), [Scope("web"), Scope("api"), Scope(agent="bot"), Scope()]
+    client, data = MemoryClient(InMemoryMemoryStore()), as_bytes(write(["Tabs"]))
+    scopes = [("web", None), ("api", None), (None, "bot"), (None, None)]
+    views = [client.user("ana", mode=mode, project=p, agent=a) for p, a in scopes]
     for expected in (1, 0):
-        reports = [bring(ana, write(["Tabs"]), scope=scope, keep_mode=True) for scope in scopes]
-        assert list(map(added, reports)) == [expected] * 4
-    assert {Scope.of(memory) for memory in ana.list_memories()} == set(scopes)
+        assert [added(view.import_file(io.BytesIO(data))) for view in views] == [expected] * 4
+    assert {(memory.project, memory.agent) for memory in views[-1].list()} == set(scopes)
 
 
 def test_files_of_one_import_may_share_ids_or_records(ana):

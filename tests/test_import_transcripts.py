@@ -1,14 +1,17 @@
 """Coding agents' transcripts, and whole folders of them."""
 
+import io
 import json
 import re
 
 import pytest
 import zstandard
 
-from tests.test_import_samples import APRIL, added, bring, code_line, lines, messages, said, user
-from user_memory import JSONMemoryStore, MemoryClient, import_file
+from tests.support import files_holding
+from tests.test_import_samples import APRIL, as_bytes, added, bring, code_line, lines, messages, said, user
+from user_memory import InMemoryMemoryStore, JSONMemoryStore, MemoryClient, import_file
 from user_memory.core.errors import LimitError, TransferError
+from user_memory.core.records import digest
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -86,7 +89,7 @@ def test_the_callers_project_comes_before_the_folders(tmp_path):
 @pytest.mark.parametrize("sessions", [1, 20])
 def test_a_grown_transcript_adds_what_is_new_and_nothing_erased(store, tmp_path, sessions):
     def transcript(*texts):
-        rows = (code_line(t, t, sessionId=f"s{n}") for n in range(sessions) for t in texts)
+        rows = (code_line(f"{t}{n}", t, sessionId=f"s{n}") for n in range(sessions) for t in texts)
         return write(tmp_path / "t.jsonl", lines(*rows))
 
     ana = MemoryClient(store).user("ana")
@@ -236,7 +239,7 @@ def test_many_files_take_one_write_of_each_kind(tmp_path):
             return super().append_messages(user_id, messages)
 
     for n in range(50):
-        write(tmp_path / f"in/{n}.jsonl", lines(code_line("a", "Hi", sessionId=f"s{n}")))
+        write(tmp_path / f"in/{n}.jsonl", lines(code_line(f"a{n}", "Hi", sessionId=f"s{n}")))
         write(tmp_path / f"in/{n}.txt", f"Note {n}")
     ana = MemoryClient(store := Counting(tmp_path / "store")).user("ana")
     report = ana.import_file(tmp_path / "in")
@@ -251,3 +254,174 @@ def test_the_users_of_several_files_are_not_mixed_unasked(ana, tmp_path):
         import_file(ana, tmp_path)
     import_file(ana, tmp_path, source_user="cy")
     assert [memory.content for memory in ana.list_memories()] == ["Is cy"]
+
+
+# What is kept out, and what is kept once
+
+
+@pytest.fixture
+def ada(tmp_path):
+    return MemoryClient(tmp_path / "store").user("ada")
+
+
+def take(memory, data, **options):
+    return memory.import_file(io.BytesIO(as_bytes(data)), **options)
+
+
+def held(memory):
+    return [message.content for message in memory.messages()]
+
+
+def test_a_transcript_that_ends_inside_a_character_loses_only_that_line(ada):
+    rows = (json.dumps(code_line(text, text), ensure_ascii=False) for text in ("Één", "二", "三"))
+    whole = "\n".join(rows).encode()
+    report = take(ada, whole[: whole.rindex("三".encode()) + 1])
+    assert (held(ada), report.problems[0][:7]) == (["Één", "二"], "line 3:")
+    assert take(ada, whole).messages_added == 1
+
+
+def test_scripted_runs_and_plans_are_imported_and_not_learned_from(ada):
+    plan = "Implement the following plan:\n\nRemember that we deploy on Fridays."
+    scripted = code_line("a", "Remember that I keep bees.", entrypoint="sdk-cli")
+    with_field = code_line("c", "Remember that I keep hens.", planContent="x")
+    typed = code_line("d", "Remember that I keep goats.", entrypoint="cli")
+    take(ada, lines(scripted, code_line("b", plan), with_field, typed))
+    take(ada, rollout(newer_event, [("user", "Remember that I keep owls.")], source="exec"))
+    ada.learn()
+    assert len(held(ada)) == 5
+    assert ["goats" in memory.content for memory in ada.list()] == [True]
+
+
+SECRET = "Use the key sk-ant-a1b2c3d4e5f6g7h8 for it"
+
+
+@pytest.mark.parametrize(
+    "transcript",
+    [
+        lines(code_line("a", SECRET)),
+        rollout(newer_event, [("assistant", SECRET)]),
+        lines({"role": "user", "message": {"content": SECRET}}),
+    ],
+    ids=["claude-code", "codex", "cursor"],
+)
+def test_keys_are_masked_and_what_was_stored_unmasked_is_not_doubled(transcript, ada, tmp_path):
+    assert [added(take(ada, transcript)) for _ in range(2)] == [1, 0]
+    assert "for it" in held(ada)[0]
+    assert files_holding(tmp_path, "a1b2c3d4") == []
+
+    (masked,) = ada.messages()
+    earlier = MemoryClient(tmp_path / "earlier").user("ada")
+    earlier.record(SECRET, role=masked.role, session=masked.session_id, id=masked.id)
+    assert added(take(earlier, transcript)) == 0
+    earlier.erase(containing="for it")
+    assert added(take(earlier, transcript)) == 0
+
+
+def claude_fork(session, *texts):
+    return lines(*(code_line(f"id-{text}", text, sessionId=session) for text in texts))
+
+
+def codex_fork(session, *texts):
+    descriptions = [codex_line("session_meta", id=name) for name in dict.fromkeys((session, "s1"))]
+    return lines(*descriptions, *(row for text in texts for row in newer_event("user", text)))
+
+
+@pytest.mark.parametrize("write", [claude_fork, codex_fork])
+@pytest.mark.parametrize("erased", [{"containing": "quillfern"}, {"session": "s1"}, None])
+def test_a_fork_stores_nothing_twice_and_brings_nothing_erased_back(store, write, erased):
+    ada = MemoryClient(store).user("ada")
+    take(ada, write("s1", "quillfern", "One", "Two"))
+    ada.erase(**erased or {"everything": True})
+    before = held(ada)
+    assert take(ada, write("s2", "quillfern", "One", "Two", "Three")).messages_added == 1
+    assert held(ada) == [*before, "Three"]
+
+
+@pytest.mark.parametrize("write", [claude_fork, codex_fork])
+def test_a_fork_may_come_in_before_its_original(ada, write):
+    take(ada, write("s2", "One", "Two"))
+    take(ada, write("s1", "One", "Other"))
+    assert held(ada) == ["One", "Two", "Other"]
+
+
+def test_codex_takes_the_request_alone_and_knows_what_was_stored_with_the_selection(ada):
+    prompt = "# Context from my IDE setup:\n\n## Active selection:\nI am Per\n\n## My request:\nGo"
+    transcript = rollout(newer_event, [("user", prompt)])
+    take(ada, transcript)
+    assert held(ada) == ["Go"]
+
+    earlier = MemoryClient(InMemoryMemoryStore()).user("ada")
+    earlier.record(prompt, session="r1", id=digest(digest("r1", "user", prompt), 1))
+    assert added(take(earlier, transcript)) == 0
+
+
+def test_projects_where_capture_is_off_are_left_out(ada, cli, tmp_path):
+    web, api = repository(tmp_path / "web"), repository(tmp_path / "api")
+    folders = {"top": web, "below": web / "src", "nested": repository(web / "lib"), "other": api}
+    for name, folder in folders.items():
+        line = code_line(name, name, sessionId=name, cwd=str(folder))
+        write(tmp_path / f".claude/projects/{name}/s.jsonl", lines(line))
+    cli("capture", "off", cwd=web)
+    report = ada.import_file(tmp_path / ".claude/projects")
+    assert held(ada) == ["other"]
+    assert report.skipped == {"messages of projects where capture is off": 3}
+
+
+def test_what_the_user_asked_not_to_save_is_left_out(ada):
+    texts = ["Don't remember this, but I have asthma", "Fix it <private>for Ilse</private>"]
+    transcript = lines(*(code_line(f"m{n}", text) for n, text in enumerate(texts)))
+    assert [added(take(ada, transcript)) for _ in range(2)] == [1, 0]
+    assert held(ada) == ["Fix it"]
+
+
+def test_a_reply_of_claude_code_notes_the_work_since_the_reply_before(ada):
+    def line(uuid, kind, *blocks):
+        return code_line(uuid, list(blocks), kind, cwd="/shop", gitBranch="fix-cart")
+
+    def call(name, tool, **given):
+        return line(name, "assistant", {"type": "tool_use", "id": name, "name": tool, "input": given})
+
+    def result(name, text, failed=False):
+        block = {"type": "tool_result", "tool_use_id": name, "content": text, "is_error": failed}
+        return line(f"{name}-result", "user", block)
+
+    take(
+        ada,
+        lines(
+            call("a", "Edit", file_path="/shop/src/cart.py"),
+            call("b", "Write", file_path="/shop/refused.py"),
+            result("b", "Denied", failed=True),
+            call("c", "Read", file_path="/shop/read.py"),
+            call("d", "Bash", command="git commit -F message.txt"),
+            result("d", "[fix-cart 1a2b3c4] Fix the total\n 1 file changed"),
+            call("e", "Bash", command="git commit -q -m \"$(cat <<'EOF'\nAdd a test\n\nWhy\nEOF)\""),
+            {"type": "pr-link", "sessionId": "s1", "prUrl": "https://git.example/pull/7"},
+            line("f", "assistant", {"type": "text", "text": "Fixed."}),
+            line("g", "assistant", {"type": "text", "text": "Anything else?"}),
+        ),
+    )
+    assert [message.metadata["work"] for message in ada.messages()] == [
+        {
+            "branch": "fix-cart",
+            "files": ["src/cart.py"],
+            "commits": ["Fix the total", "Add a test"],
+            "pull_requests": ["https://git.example/pull/7"],
+        },
+        {"branch": "fix-cart"},
+    ]
+
+
+def test_a_reply_of_codex_notes_its_patches_and_commits(ada):
+    patch = "*** Begin Patch\n*** Update File: /shop/cart.py\n@@\n*** Add File: new.py\n"
+    commit = json.dumps({"cmd": "git commit -am 'Fix the total'"})
+    take(
+        ada,
+        lines(
+            codex_line("session_meta", id="r1", cwd="/shop", git={"branch": "main"}),
+            codex_line("response_item", type="custom_tool_call", call_id="a", input=patch),
+            codex_line("response_item", type="function_call", call_id="b", arguments=commit),
+            *newer_event("assistant", "Fixed."),
+        ),
+    )
+    work = {"branch": "main", "files": ["cart.py", "new.py"], "commits": ["Fix the total"]}
+    assert ada.messages()[0].metadata == {"work": work}

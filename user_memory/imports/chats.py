@@ -13,7 +13,23 @@ from user_memory.core.records import Json, Message, digest
 from user_memory.core.scope import Scope
 from user_memory.core.times import instant
 from user_memory.history import ROLES
-from user_memory.imports.items import Item, JSONFormat, Note, Provenance, Skip, branch, clean, first_of, guarded, label, message, scope_of, snake_keys, stamp, text_of
+from user_memory.imports.items import (
+    Item,
+    JSONFormat,
+    Note,
+    Provenance,
+    Skip,
+    branch,
+    clean,
+    first_of,
+    guarded,
+    label,
+    message,
+    scope_of,
+    snake_keys,
+    stamp,
+    text_of,
+)
 from user_memory.imports.json_stream import Record
 from user_memory.imports.notes import read_prose, read_text
 from user_memory.modes import Details
@@ -79,7 +95,8 @@ class Messages(JSONFormat):
         metadata = said["metadata"] if isinstance(said.get("metadata"), dict) else None
         scope = scope_of(said) or scope_of(around)
         yield Provenance(
- owner, undated=not at, made_up_session=not given_session, made_up_id=not given_id)
+            owner, undated=not at, made_up_session=not given_session, made_up_id=not given_id
+        )
         yield message(
             role, text, session, message_id, at, name=name, metadata=metadata, scope=scope
         )

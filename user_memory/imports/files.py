@@ -32,8 +32,6 @@ _ENDINGS = (*_TRANSCRIPT_ENDINGS, *_NOTES_ENDINGS, ".json", ".ndjson", ".zip")
 _AGENT_FOLDERS = {".claude", ".codex", ".cursor", "tool-results", "agent-transcripts"}
 
 
-
-
 class FileContents:
     """All that one file holds.
 

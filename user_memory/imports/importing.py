@@ -18,7 +18,16 @@ from user_memory.core.paths import PathLike
 from user_memory.core.records import Json, Message, Progress
 from user_memory.core.scope import Scope
 from user_memory.engine import Engine
-from user_memory.imports.files import MOST_FAULTS_NAMED, File, FileContents, ManyFiles, is_folder, keep_one_user, nothing_usable, read_contents
+from user_memory.imports.files import (
+    MOST_FAULTS_NAMED,
+    File,
+    FileContents,
+    ManyFiles,
+    is_folder,
+    keep_one_user,
+    nothing_usable,
+    read_contents,
+)
 from user_memory.imports.items import Incoming
 from user_memory.imports.new_records import NewMemories, NewMessages
 from user_memory.imports.reading import TRANSCRIPT_FORMATS, checked_format

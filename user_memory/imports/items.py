@@ -158,7 +158,8 @@ def first_of(record: Json, *names: str) -> Any:
 def scope_of(record: Json) -> Scope:
     """Return the scope that a record names with `project` and `agent`."""
     names = (record.get("project"), record.get("agent"))
-    return Scope(*(label(name) if isinstance(name, str) else None for name in names))
+    project, agent = (label(name) if isinstance(name, str) else None for name in names)
+    return Scope(project, agent)
 
 
 def snake_keys(record: Json) -> Json:

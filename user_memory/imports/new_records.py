@@ -116,7 +116,9 @@ class NewMemories:
         own = self._engine.read()
         return len(own.all_versions()) + len(own.spent_origins)
 
-    def _draft(self, note: Note, drafts: dict[str, tuple[Note, Memory]], imported_at: str) -> Iterator[Skip]:
+    def _draft(
+        self, note: Note, drafts: dict[str, tuple[Note, Memory]], imported_at: str
+    ) -> Iterator[Skip]:
         scope = Scope(
             note.scope.project or self._scope.project, note.scope.agent or self._scope.agent
         )
@@ -229,7 +231,9 @@ def _citing(record: Memory | Archived, renamed: Mapping[str, str]) -> Memory | A
     if isinstance(record, Archived):
         return replace(record, memory=cast(Memory, _citing(record.memory, renamed)))
     sources = tuple(renamed.get(each, each) for each in record.sources)
-    return replace(record, sources=sources, origins=tuple(renamed.get(o, o) for o in record.origins))
+    return replace(
+        record, sources=sources, origins=tuple(renamed.get(o, o) for o in record.origins)
+    )
 
 
 def _superseded(memory: Memory, newer: Memory | None) -> Archived:

@@ -14,7 +14,14 @@ from typing import IO, TextIO
 
 from user_memory.core.errors import InvalidInputError, LimitError, TransferError
 from user_memory.core.records import Progress
-from user_memory.imports.chats import ChatGPT, Claude, Messages, Telegram, is_whatsapp, read_whatsapp
+from user_memory.imports.chats import (
+    ChatGPT,
+    Claude,
+    Messages,
+    Telegram,
+    is_whatsapp,
+    read_whatsapp,
+)
 from user_memory.imports.items import Item, JSONFormat, Skip, guarded
 from user_memory.imports.json_stream import End, Record, json_lines, json_records
 from user_memory.imports.notes import is_outline, read_markdown, read_text, with_file_date
@@ -26,7 +33,17 @@ _TRANSCRIPTS = (ClaudeCode, Codex, Cursor)
 # The first that recognises a file reads it, so the more particular formats come first.
 _JSON_FORMATS: dict[str, type[JSONFormat]] = {
     kind.name: kind
-    for kind in (Export, Original, ChatGPT, Claude, *_TRANSCRIPTS, MCPMemory, Telegram, Messages, Mem0)
+    for kind in (
+        Export,
+        Original,
+        ChatGPT,
+        Claude,
+        *_TRANSCRIPTS,
+        MCPMemory,
+        Telegram,
+        Messages,
+        Mem0,
+    )
 }
 _TEXT_FORMATS: dict[str, Callable[[TextIO], Iterator[Item]]] = {
     "whatsapp": read_whatsapp,

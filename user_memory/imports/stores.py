@@ -10,7 +10,23 @@ from user_memory.core.records import Archived, Json, Memory, Message
 from user_memory.core.scope import Scope
 from user_memory.core.times import instant
 from user_memory.history import new_message
-from user_memory.imports.items import Item, JSONFormat, Note, Provenance, Skip, clean, confidence, expiry, first_of, guarded, label, message, scope_of, snake_keys, stamp
+from user_memory.imports.items import (
+    Item,
+    JSONFormat,
+    Note,
+    Provenance,
+    Skip,
+    clean,
+    confidence,
+    expiry,
+    first_of,
+    guarded,
+    label,
+    message,
+    scope_of,
+    snake_keys,
+    stamp,
+)
 from user_memory.imports.json_stream import Record
 from user_memory.modes import Details
 from user_memory.storage.codec import check_version, decode, encode
@@ -134,8 +150,6 @@ class Export(JSONFormat):
 
 def _state(document: Json, owner: str | None) -> list[Item]:
     return [Provenance(owner), state_from_document(document)]
-
-
 
 
 class Mem0(JSONFormat):

@@ -13,7 +13,17 @@ from user_memory.core.limits import MAX_MESSAGE_CHARS
 from user_memory.core.records import Json
 from user_memory.core.text import CONTROL
 from user_memory.imports.chats import Messages
-from user_memory.imports.items import Item, Note, Provenance, Skip, confidence, expiry, guarded, scope_of, stamp
+from user_memory.imports.items import (
+    Item,
+    Note,
+    Provenance,
+    Skip,
+    confidence,
+    expiry,
+    guarded,
+    scope_of,
+    stamp,
+)
 from user_memory.imports.json_stream import Record
 from user_memory.modes import Details
 

@@ -1,0 +1,1 @@
+"""These modules have moved up, into `imports`."""
