@@ -8,7 +8,17 @@ import pytest
 import zstandard
 
 from tests.support import files_holding
-from tests.test_import_samples import APRIL, as_bytes, added, bring, code_line, lines, messages, said, user
+from tests.test_import_samples import (
+    APRIL,
+    added,
+    as_bytes,
+    bring,
+    code_line,
+    lines,
+    messages,
+    said,
+    user,
+)
 from user_memory import InMemoryMemoryStore, JSONMemoryStore, MemoryClient, import_file
 from user_memory.core.errors import LimitError, TransferError
 from user_memory.core.records import digest
@@ -379,7 +389,9 @@ def test_a_reply_of_claude_code_notes_the_work_since_the_reply_before(ada):
         return code_line(uuid, list(blocks), kind, cwd="/shop", gitBranch="fix-cart")
 
     def call(name, tool, **given):
-        return line(name, "assistant", {"type": "tool_use", "id": name, "name": tool, "input": given})
+        return line(
+            name, "assistant", {"type": "tool_use", "id": name, "name": tool, "input": given}
+        )
 
     def result(name, text, failed=False):
         block = {"type": "tool_result", "tool_use_id": name, "content": text, "is_error": failed}
@@ -394,7 +406,7 @@ def test_a_reply_of_claude_code_notes_the_work_since_the_reply_before(ada):
             call("c", "Read", file_path="/shop/read.py"),
             call("d", "Bash", command="git commit -F message.txt"),
             result("d", "[fix-cart 1a2b3c4] Fix the total\n 1 file changed"),
-            call("e", "Bash", command="git commit -q -m \"$(cat <<'EOF'\nAdd a test\n\nWhy\nEOF)\""),
+            call("e", "Bash", command="git commit -q -m \"$(cat <<'EOF'\nAdd a test\n\nEOF)\""),
             {"type": "pr-link", "sessionId": "s1", "prUrl": "https://git.example/pull/7"},
             line("f", "assistant", {"type": "text", "text": "Fixed."}),
             line("g", "assistant", {"type": "text", "text": "Anything else?"}),
