@@ -1,4 +1,4 @@
-"""The command line: parse, call the library, print."""
+"""The command line. Each command parses its arguments, calls the client and prints the result."""
 
 import atexit
 import gc
@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Annotated, Any
@@ -19,46 +20,41 @@ from user_memory.cli.invocation import with_common_options
 from user_memory.cli.output import ProblemHandler, print_error
 from user_memory.cli.plain_arguments import plain_arguments
 from user_memory.core.errors import ConfigError, InvalidInputError, UserMemoryError
+from user_memory.core.settings import FOLDERS, SETTINGS
 
-# By task, as --help shows them. Each is the function `<name>_command` in the module named here.
+# The commands by task, as --help shows them. Each is the function `<name>_command` in its module.
 _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "Remember": {
-        "changing": ("add", "update", "delete", "restore", "undo"),
-        "editing": ("edit",),
-        "erasing": ("erase",),
+        "changing": ("add", "update", "edit", "move", "delete", "restore", "undo", "erase"),
         "state": ("state",),
     },
     "Find": {
-        "reading": ("query", "show", "list", "log", "sessions", "users"),
-        "people": ("about", "people"),
-        "editing": ("tags",),
+        "reading": (
+            *("query", "show", "list", "why", "log", "about", "people"),
+            *("tags", "projects", "sessions", "users"),
+        ),
     },
     "Learn from conversations": {"learning": ("record", "process", "extract", "chat")},
-    "Keep facts current": {"consolidating": ("consolidate",), "reviewing": ("review",)},
-    "Move data": {"transferring": ("import", "export", "migrate"), "merging": ("merge",)},
+    "Keep facts current": {"consolidating": ("consolidate", "review")},
+    "Move data": {"transferring": ("import", "export", "migrate", "merge")},
     "Connect agents and programs": {
         "installing": ("install", "uninstall"),
-        "hook": ("capture", "hook"),
-        "mcp": ("mcp",),
+        "hook": ("capture", "hook", "mcp"),
         "http_server": ("serve", "token"),
     },
-    "Try and check": {"demo": ("demo",), "doctor": ("doctor",)},
+    "Try and check": {"demo": ("demo",), "doctor": ("doctor", "trust")},
 }
 COMMANDS = {
     name: module for task in _TASKS.values() for module, names in task.items() for name in names
 }
-_UNSCOPED = (
-    "users",
-    "migrate",
-    "merge",
-    "doctor",
-    "demo",
-    "serve",
-    "token",
-    "install",
-    "uninstall",
-)
-# What scripts and hooks run at every turn, and so must start at once.
+# These commands take neither --project nor --agent.
+_UNSCOPED = {"users", "migrate", "merge", "doctor", "demo", "trust"}
+_UNSCOPED |= {"serve", "token", "install", "uninstall"}
+# These change nothing in a store, or only its search index.
+_READ_ONLY = {"list", "why", "log", "about", "people", "tags", "projects", "sessions", "users"}
+_READ_ONLY |= {"export"}
+_SEARCHING = {"query", "show"}
+# Scripts and hooks run these at every turn, so they must start at once.
 _FREQUENT = ("add", "query", "show", "list", "record", "consolidate", "hook")
 
 
@@ -77,6 +73,19 @@ class _GroupedByTask(typer.core.TyperGroup):
                 formatter.write_dl(rows)
 
 
+class _RefusingRepeats(typer.core.TyperCommand):
+    """A command that refuses an option of one value twice, of which Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not (option.multiple or is_switch or ctx.resilient_parsing):
+                flags = "/".join([option.opts[0], *option.secondary_opts])
+                raise InvalidInputError(f"{flags} was given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"user-memory {__version__}")
@@ -93,13 +102,22 @@ def _root(
 
 
 def command_named(name: str) -> Callable[..., None]:
-    """Its function, with all its options as keyword arguments."""
+    """Return a command as a function that takes all its options as keyword arguments."""
     module = import_module(f"{__name__}.{COMMANDS[name]}")
-    return with_common_options(getattr(module, f"{name}_command"), scoped=name not in _UNSCOPED)
+    command = getattr(module, f"{name}_command")
+    return with_common_options(command, scoped=name not in _UNSCOPED, harmless=_harmless_to(name))
+
+
+def _harmless_to(name: str) -> set[str]:
+    """Return the variables that need trust elsewhere, but with which this command does no harm."""
+    about_store = {variable for variable, each in SETTINGS.items() if each.needs_trust == "outside"}
+    if name in _SEARCHING:
+        return about_store - FOLDERS.keys()
+    return about_store if name in _READ_ONLY else set()
 
 
 def build_app(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> typer.Typer:
-    """The Typer application with these commands. A docstring's last paragraph is the example."""
+    """Return the Typer application. The last paragraph of a command's docstring is its example."""
     app = typer.Typer(
         name="user-memory",
         cls=_GroupedByTask,
@@ -114,7 +132,7 @@ def build_app(names: Iterable[str] = COMMANDS, *, completion: bool = True) -> ty
     for name in names:
         command = command_named(name)
         description, _, example = inspect.cleandoc(command.__doc__ or "").rpartition("\n\n")
-        app.command(name, help=description, epilog=f"\b\n{example}")(command)
+        app.command(name, cls=_RefusingRepeats, help=description, epilog=f"\b\n{example}")(command)
     return app
 
 
@@ -125,14 +143,14 @@ def _run(words: list[str]) -> None:
         values = plain_arguments(inspect.signature(command).parameters.values(), words[1:])
         if values is not None:
             return command(**values)
-    # Setting up a command takes time, so only the one that was asked for is.
+    # Setting up a command takes time, so only the one that was asked for is set up.
     build_app(asked or COMMANDS, completion=not asked)(words, prog_name="user-memory")
     return None
 
 
 def main() -> None:
     """Run the command line, and exit with its code."""
-    # Looking for cycles among the imported modules, at start and at exit, is a fifth of a command.
+    # The garbage collector's passes over the imported modules would take a fifth of the time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # Our matrices are small, and idle threads of numpy's would spin on the core that a model needs.
@@ -143,7 +161,7 @@ def main() -> None:
                 encoding="utf-8-sig" if stream is sys.stdin else "utf-8", errors=errors
             )
     logging.getLogger("user_memory").addHandler(ProblemHandler())
-    logging.getLogger("psycopg").addHandler(logging.NullHandler())  # we report its failures
+    logging.getLogger("psycopg").addHandler(logging.NullHandler())  # We report its failures.
     try:
         _run(sys.argv[1:])
         sys.stdout.flush()
@@ -151,7 +169,7 @@ def main() -> None:
         sys.exit(end.exit_code)
     except KeyboardInterrupt:
         sys.exit(130)
-    except BrokenPipeError:  # as after `| head`; the flush at exit must not fail again
+    except BrokenPipeError:  # This follows `| head`. The flush at exit must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (UserMemoryError, OSError) as error:

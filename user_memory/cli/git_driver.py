@@ -9,7 +9,7 @@ from user_memory.sync.files import merged_file
 
 
 def main(ancestor: str, ours: str, theirs: str, name: str) -> int:
-    """Leave the result in `ours`. On a failure that stays as it is, and git reports a conflict."""
+    """Write the merged file to `ours`. A failure leaves it alone, and git reports a conflict."""
     try:
         Path(ours).write_bytes(merged_file(Path(ancestor), Path(ours), Path(theirs), name))
     except (UserMemoryError, OSError) as error:

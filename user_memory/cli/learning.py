@@ -1,4 +1,4 @@
-"""Commands that record conversations and learn from them."""
+"""The commands that record conversations and learn from them."""
 
 import itertools
 import os
@@ -20,20 +20,21 @@ from user_memory.cli.invocation import (
     Metadata,
     ModelName,
     Provider,
+    arriving_lines,
     json_object,
     one_of,
+    read_stdin,
 )
 from user_memory.cli.output import counted, print_error
 from user_memory.core.errors import InvalidInputError, StorageError, TransferError, UserMemoryError
 from user_memory.core.limits import MAX_MESSAGE_CHARS
-from user_memory.core.records import CLI_SESSION, Json
+from user_memory.core.records import CLI_SESSION
 from user_memory.core.text import escape_controls
 
 if TYPE_CHECKING:
     from user_memory.conversation import Conversation
     from user_memory.models.chat_model import ChatModel
-
-_FAREWELLS = ("/quit", "/exit", "quit", "exit")
+    from user_memory.reports import LearnReport, Retirement
 
 
 def record_command(
@@ -54,10 +55,10 @@ def record_command(
     Example: user-memory record --role user --content "I moved to Bristol" --session june
     """
     said = one_of(text, content, "--content")
-    said = sys.stdin.read(MAX_MESSAGE_CHARS + 1).rstrip("\n") if said == "-" else said
+    said = read_stdin(MAX_MESSAGE_CHARS) if said == "-" else said
     run.name_services(searches=False, history=True)
     fields = json_object(metadata, "--metadata")
-    message = run.memory().record(
+    message = run.memory(stores=True).record(
         said, role=role, session=session, id=message_id, name=name, at=at, metadata=fields
     )
     run.out.report(message.to_dict(), message.id)
@@ -71,7 +72,7 @@ def _announce(run: Invocation, model: "ChatModel | None") -> None:
 
 @contextmanager
 def _counting_failures(run: Invocation, model: "ChatModel | None") -> Iterator[None]:
-    """A reply that was of no use is paid for too."""
+    """Report the tokens that were used if the block fails, since they are paid for all the same."""
     try:
         yield
     except UserMemoryError:
@@ -84,26 +85,30 @@ def _report_tokens(run: Invocation, model: "ChatModel") -> None:
     run.out.notice(f"Used {model.usage['total_tokens']:,} tokens.")
 
 
-def _change_line(change: Json) -> str:
-    line = f"{change['action']}: {change['content']}"
-    return line if change["kept"] in (None, change["content"]) else f"{line} -> {change['kept']}"
+def _change_line(change: "Retirement") -> str:
+    line = f"{change.action}: {change.content}"
+    if change.kept is None:
+        return f"{line} ({change.reason})"
+    return line if change.kept == change.content else f"{line} -> {change.kept}"
 
 
-def _report(run: Invocation, result: Json, dry_run: bool = False) -> None:
-    lines = [f"{op['action']}: {op['content']}" for op in result["operations"]]
-    lines += map(_change_line, result["changes"])
-    lines += [f"suggest: {suggestion['content']}" for suggestion in result["suggested"]]
-    total = ", ".join(f"{count} {action}" for action, count in result["summary"].items())
-    total = f"{result['user_id']}: {counted(result['analyzed_turns'], 'turn')} read, {total}"
-    if result["suggested"]:
-        total += f", {len(result['suggested']):,} suggested (see `review`)"
-    if result["unread"]:
-        total += f", {counted(result['unread'], 'message')} not understood"
-    if result["usage"]:
-        total += f", {result['usage']['total_tokens']:,} tokens"
-    if result.get("set_aside"):
-        total += f", {len(result['set_aside'])} set aside (see --retry-set-aside)"
-    run.out.report(result, *lines, f"{total}{' (dry run: nothing was changed)' * dry_run}")
+def _report(run: Invocation, report: "LearnReport", dry_run: bool) -> None:
+    """Print a line for each thing that learning did, and one with the totals."""
+    lines = [f"{operation.action}: {operation.content}" for operation in report.operations]
+    lines += map(_change_line, report.changes)
+    lines += [f"suggest: {suggestion.content}" for suggestion in report.suggested]
+    totals = [f"{counted(report.analyzed_turns, 'turn')} read"]
+    totals += [f"{count} {action}" for action, count in report.summary.items()]
+    if report.suggested:
+        totals.append(f"{len(report.suggested):,} suggested{'' if dry_run else ' (see `review`)'}")
+    if report.unread:
+        totals.append(f"{counted(report.unread, 'message')} not understood")
+    if report.usage:
+        totals.append(f"{report.usage['total_tokens']:,} tokens")
+    if report.set_aside:
+        totals.append(f"{len(report.set_aside)} set aside (see --retry-set-aside)")
+    remark = " (dry run: nothing was changed)" if dry_run else ""
+    run.out.report(report.to_dict(), *lines, f"{report.user_id}: {', '.join(totals)}{remark}")
 
 
 def extract_command(
@@ -122,7 +127,7 @@ def extract_command(
     """
     given = one_of(text, conversation, "--conversation")
     if given == "-":
-        given = sys.stdin.read(MAX_MESSAGE_CHARS + 1)
+        given = read_stdin(MAX_MESSAGE_CHARS)
     elif os.path.isdir(given):  # noqa: PTH112 (`Path` raises for a long text)
         raise TransferError(f"{given} is a folder. Name one conversation's file.")
     elif os.path.exists(given):  # noqa: PTH110
@@ -132,7 +137,7 @@ def extract_command(
         raise TransferError(f"There is no file {given}. Check the path.")
     _announce(run, run.choose_model(provider, model))
     with _counting_failures(run, run.model):
-        _report(run, run.memory().extract(given, dry_run=dry_run).to_dict(), dry_run)
+        _report(run, run.memory(stores=True).extract(given, dry_run=dry_run), dry_run)
 
 
 def process_command(
@@ -171,23 +176,19 @@ def process_command(
         if stop.is_set():
             return True
         with _counting_failures(run, run.model), run.out.progress("Reading") as progress:
-            result = (
-                run.memory(user)
-                .learn(
-                    again=again,
-                    dry_run=dry_run,
-                    wait=wait and not watch,
-                    set_aside=set_aside,
-                    retry_set_aside=retry_set_aside,
-                    stop=stop,
-                    progress=None if all_users else progress,
-                )
-                .to_dict()
+            report = run.memory(user).learn(
+                again=again,
+                dry_run=dry_run,
+                wait=wait and not watch,
+                set_aside=set_aside,
+                retry_set_aside=retry_set_aside,
+                stop=stop,
+                progress=None if all_users else progress,
             )
-        news = result["analyzed_turns"] or result["operations"]
-        if news or (not watch and (result["set_aside"] or not all_users)):
-            _report(run, result, dry_run)
-        return watch or not result["busy"]
+        has_news = report.analyzed_turns or report.operations
+        if has_news or (not watch and (report.set_aside or not all_users)):
+            _report(run, report, dry_run)
+        return watch or not report.busy
 
     if not watch:
         if not all_users:
@@ -195,7 +196,7 @@ def process_command(
         raise typer.Exit(0 if run.for_each(run.users(all_users), work) else 1)
 
     def finish(number: int, _frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait for the batch
+        signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for the batch.
         stop.set()
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -206,7 +207,7 @@ def process_command(
         stop.wait(pause)
         try:
             users = run.users(all_users)
-        except StorageError as error:  # a database that is restarting must not end the watch
+        except StorageError as error:  # A database that is restarting must not end the watch.
             print_error(error)
 
 
@@ -223,7 +224,7 @@ def chat_command(
     Example: user-memory chat --provider ollama --model llama3.2
     """
     chat_model = run.choose_model(provider, model)
-    memory, turns, failed = run.memory(), itertools.count(1), False
+    memory, turns, failed = run.memory(stores=True), itertools.count(1), False
 
     def after_turn() -> None:
         if next(turns) % conversation_interval == 0:
@@ -252,10 +253,11 @@ def chat_command(
 
 
 def _typed_lines() -> Iterator[str]:
+    """Yield what the user says, until /quit or the end of the input."""
+    at_terminal = iter(lambda: input("> ").strip(), None)
+    lines = at_terminal if sys.stdin.isatty() else arriving_lines(MAX_MESSAGE_CHARS)
     with suppress(EOFError, KeyboardInterrupt):
-        while (line := input("> " * sys.stdin.isatty()).strip()).lower() not in _FAREWELLS:
-            if line:
-                yield line
+        yield from itertools.takewhile(lambda line: line.lower() != "/quit", filter(None, lines))
 
 
 def _print_reply(run: Invocation, conversation: "Conversation", message: str) -> None:

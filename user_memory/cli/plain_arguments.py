@@ -16,13 +16,13 @@ from typer.models import ArgumentInfo
 class _Parameter(NamedTuple):
     name: str
     kind: Any  # its type, without `| None`
-    info: Any  # Typer's
+    info: Any  # what `typer.Option` or `typer.Argument` returned
 
 
 def plain_arguments(
     parameters: Iterable[inspect.Parameter], words: Sequence[str]
 ) -> dict[str, Any] | None:
-    """What Typer would pass to the command, or None if the line is not plain."""
+    """Return what Typer would pass to the command, or None if the line is not plain."""
     values = {parameter.name: parameter.default for parameter in parameters}
     try:
         values |= _given(*_spellings(parameters), list(words))
@@ -34,7 +34,7 @@ def plain_arguments(
 def _spellings(
     parameters: Iterable[inspect.Parameter],
 ) -> tuple[dict[str, tuple[_Parameter, bool]], list[_Parameter]]:
-    """The options by flag, each with whether that flag turns it on; and the positional ones."""
+    """Return the options by flag, with whether the flag turns each on, and the positional ones."""
     options, positional = {}, []
     for each in parameters:
         kind, info = get_args(each.annotation)
@@ -62,6 +62,8 @@ def _given(
             given[parameter.name] = _converted(parameter, parameter.kind, word)
             continue
         parameter, turns_on = options[word]
+        if parameter.name in given and parameter.kind != list[str]:
+            raise ValueError(f"{word} is repeated")
         if parameter.kind is bool:
             given[parameter.name] = turns_on
         elif parameter.kind == list[str]:
@@ -72,8 +74,8 @@ def _given(
 
 
 def _converted(parameter: _Parameter, kind: Any, word: str) -> Any:
-    """Raises `ValueError` for a word that is not plainly of that kind."""
-    word.encode()
+    """Return the word as that type, or raise `ValueError` if it is not plainly one."""
+    word.encode()  # It raises for bytes that were not UTF-8.
     if kind is str or (isinstance(kind, type) and issubclass(kind, Enum)):
         return kind(word)
     if kind not in (int, float) or not (word.isascii() and word.replace(".", "", 1).isdigit()):

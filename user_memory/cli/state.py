@@ -1,13 +1,12 @@
 """The command for an agent's saved state."""
 
 import json
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
 
-from user_memory.cli.invocation import Invocation
-from user_memory.core.errors import InvalidInputError, LimitError, NotFoundError
+from user_memory.cli.invocation import Invocation, read_stdin
+from user_memory.core.errors import InvalidInputError, NotFoundError
 from user_memory.storage.state import MAX_STATE_CHARS
 
 _USAGE = {"set": "set NAME JSON", "get": "get NAME", "list": "list", "delete": "delete NAME"}
@@ -38,7 +37,7 @@ def state_command(
     """
     if (action == "set") != (value is not None) or (name is None and action != "list"):
         raise InvalidInputError(f"Write it as: state {_USAGE[action]}")
-    memory = run.memory()
+    memory = run.memory(stores=action == "set")
     if name is None or action == "list":
         states = memory.list_state(prefix=name or "", all_scopes=all_scopes)
         if not states and not run.store.exists():
@@ -70,11 +69,7 @@ def _unknown(run: Invocation, name: str) -> NotFoundError:
 
 
 def _parsed(given: str) -> Any:
-    text = sys.stdin.read(MAX_STATE_CHARS + 1) if given == "-" else given
-    if len(text) > MAX_STATE_CHARS:
-        raise LimitError(
-            f"The value is over the limit of {MAX_STATE_CHARS:,} characters. Split it."
-        )
+    text = read_stdin(MAX_STATE_CHARS) if given == "-" else given
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

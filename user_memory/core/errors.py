@@ -5,11 +5,15 @@ from collections.abc import Callable
 
 
 class UserMemoryError(Exception):
-    """The base of all our errors."""
+    """The base class of every error that the library raises."""
 
 
 class ConfigError(UserMemoryError, ValueError):
     """A setting is wrong or missing."""
+
+
+class UntrustedSettingError(ConfigError):
+    """A setting comes from a folder that the user has not trusted, so it was not obeyed."""
 
 
 class InvalidInputError(UserMemoryError, ValueError):
@@ -63,6 +67,10 @@ class MissingExtraError(ConfigError):
 
 
 def in_terms_of_door(message: str, spell: Callable[[str], str]) -> str:
-    """A message names an argument as `dry_run=`. `spell` gives a door's own word for it."""
-    message = message.replace("`repair()`", "`user-memory doctor --repair`")  # no other door has it
+    """Reword an error message for a door, such as the command line.
+
+    The library names an argument as `dry_run=`. `spell` returns the door's own word for it.
+    """
+    # Only the library and the command line can repair a store.
+    message = message.replace("`repair()`", "`user-memory doctor --repair`")
     return re.sub(r"`(\w+)=`", lambda argument: spell(argument[1]), message)

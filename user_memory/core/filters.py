@@ -1,15 +1,14 @@
-"""The filter language: conditions on a record's fields and metadata, written as JSON.
+"""Choosing which memories and messages a call is about.
 
-`{"topic": "food", "or": [{"confidence": {"gte": 0.8}}, {"not": {"tags": ["draft", "old"]}}]}`
+A caller passes a `Selection`, which becomes `Filters`. Its `where` is in the filter language, whose
+conditions on a record's fields and metadata are written as JSON:
 
-Which memories and messages a read is about.
-
-The keyword arguments with which a verb narrows what it reads.
+    {"topic": "food", "or": [{"confidence": {"gte": 0.8}}, {"not": {"tags": ["draft", "old"]}}]}
 """
 
 import operator
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from typing import Any, TypedDict, TypeVar, get_args
@@ -27,7 +26,7 @@ FieldReader = Callable[[Any, str], Any]  # a record's value for a name; None if 
 
 _RANGES = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _OPERATORS = ("eq", "ne", "in", "nin", *_RANGES, "contains", "exists")
-_BOUNDS = {"since": "gte", "start_time": "gte", "until": "lte", "end_time": "lte"}
+_BOUNDS = {"since": "gte", "until": "lte"}
 _SAID = ("said_at", "timestamp")
 TIME_FIELDS = (*_SAID, "created_at", "updated_at", "expires_at")
 _OWN_FIELDS = {"id", "content", "session_id", "project", "agent", "role", "name", "tags"}
@@ -35,7 +34,7 @@ _OWN_FIELDS |= {"confidence", "pinned", "version", "sources", *TIME_FIELDS}
 
 
 def field_of(record: Memory | Message, name: str) -> Any:
-    """A field of the record or else of its metadata. `metadata.a.b` is always the latter."""
+    """Return a field of the record, or else of its metadata, as `metadata.a.b` always is."""
     if name in _SAID:
         return record.said
     if name in _OWN_FIELDS and hasattr(record, name):
@@ -52,7 +51,7 @@ def field_of(record: Memory | Message, name: str) -> Any:
 def compile_conditions(
     conditions: Any, read: FieldReader = field_of, zone: tzinfo | None = None, depth: int = 0
 ) -> Test:
-    """A test that a record meets every condition. Times without an offset are in `zone`."""
+    """Return a test of whether a record meets every condition. Bare times are in `zone`."""
     if not isinstance(conditions, dict):
         raise InvalidInputError('A filter must be an object, such as {"topic": "food"}.')
     if depth > MAX_NESTING:
@@ -77,7 +76,7 @@ def _entry(name: str, wanted: Any, read: FieldReader, zone: tzinfo | None, depth
         return lambda record: any(test(record) for test in tests) == (word == "or")
     if name.startswith("$"):
         raise InvalidInputError(f"Unknown operator {name!r}. Join filters with and, or and not.")
-    if name == "metadata" and isinstance(wanted, dict):
+    if name == "metadata" and isinstance(wanted, dict) and wanted:
         inner = {f"metadata.{key}": value for key, value in wanted.items()}
         return compile_conditions(inner, read, zone, depth + 1)
     if name in _BOUNDS:
@@ -105,6 +104,8 @@ def _operator_test(name: str, word: str, operand: Any, zone: tzinfo | None) -> T
         return lambda value: (value is not None) == bool(operand)
     if word == "contains":
         part = str(operand).casefold()
+        if not part.strip():
+            raise InvalidInputError(f"The filter on {name!r} is empty. Give a text to look for.")
         return lambda value: value is not None and part in str(value).casefold()
     if word in _RANGES:
         return _range_test(name, word, operand, zone)
@@ -153,9 +154,10 @@ RecordTest = Callable[[Memory | Message], bool]
 
 @dataclass(frozen=True)
 class Filters:
-    """Times are about when a thing was said. A bare date includes its whole day.
+    """The conditions that a memory or a message must meet to be read.
 
-    Times in words count from `as_of`, else from now.
+    Times are about when a thing was said, and a bare date includes its whole day. Times in words
+    count from `as_of`, or else from now.
     """
 
     tags: tuple[str, ...] = ()  # all of them, in any letter case; messages have none
@@ -169,7 +171,7 @@ class Filters:
     for_context: bool = False  # only what applies in the scope, not all that it sees
 
     def period(self) -> tuple[float | None, float | None]:
-        """The first and the last instant, where there is one."""
+        """Return the first and the last instant that pass. None stands for no bound."""
         start, ends = None, [] if self.as_of is None else [upper_bound(self.as_of)]
         if self.since is not None:
             start = instant(parse_time(self.since, counted_from=self.as_of))
@@ -178,19 +180,19 @@ class Filters:
         return start, min(ends, default=None)
 
     def today(self) -> date:
-        """The day from which a question's "last month" counts."""
+        """Return the day from which a question's "last month" counts."""
         if self.as_of is None:
             return date.today()
         return date.fromisoformat(parse_time(self.as_of, end_of_day=True)[:10])
 
     def candidates(self, ledger: Ledger) -> list[Memory]:
-        """The memories that hold now, or held at `as_of`."""
+        """Return the memories that hold now, or held at `as_of`."""
         if self.as_of is None:
             return list(ledger.memories.values())
         return held_at(ledger, upper_bound(self.as_of))
 
     def test(self) -> RecordTest:
-        """Whether a memory, or a message that is visible, passes."""
+        """Return a test of whether a record passes. A hidden message never does."""
         start, end = self.period()
         tags = {tag.casefold() for tag in self.tags}
         tests: list[RecordTest] = []
@@ -220,7 +222,7 @@ class Filters:
 
 
 def _first_said(record: Memory | Message) -> float:
-    """A fact that was repeated has its latest date as `said`, and has held since before."""
+    """Return when it was first said. A fact that was repeated has its latest date as `said`."""
     held_since = record.held_since if isinstance(record, Memory) else None
     return min(instant(record.said), instant(held_since or record.said))
 
@@ -229,7 +231,7 @@ Item = TypeVar("Item")
 
 
 class Selection(TypedDict, total=False):
-    """Times are about when a thing was said. None means "not given"."""
+    """The keyword arguments with which a verb narrows what it reads. None means "not given"."""
 
     tags: str | Iterable[str] | None  # all of them
     session: str | None
@@ -241,16 +243,22 @@ class Selection(TypedDict, total=False):
 
 
 def filters_for(scope: Scope, selection: Selection) -> Filters:
-    """The selection, within what the scope sees."""
+    """Return the filters for a selection, within what the scope sees.
+
+    An unset variable in a script must not widen a selection, so a blank selector is refused.
+    """
     known = Selection.__annotations__
     for unknown in selection.keys() - known.keys():
         raise InvalidInputError(f"Unknown argument {unknown!r}. Use {', '.join(known)}.")
+    for name, value in selection.items():
+        if isinstance(value, str) and not value.strip():
+            raise _blank(name)
     origin = selection.get("origin")
     if origin not in (None, *get_args(Provenance)):
         raise InvalidInputError(f"`origin=` must be added, learned or imported, not {origin!r}.")
     return Filters(
         origin=origin,
-        tags=checked_tags(selection.get("tags") or ()),
+        tags=_selected_tags(selection.get("tags") or ()),
         session_id=selection.get("session"),
         since=selection.get("since"),
         until=selection.get("until"),
@@ -260,30 +268,40 @@ def filters_for(scope: Scope, selection: Selection) -> Filters:
     )
 
 
-def narrowing_filters(scope: Scope, selection: Selection, what: str) -> Filters:
-    """Return the filters for a change to all that match. Refuse those that would match all.
+def _selected_tags(tags: str | Iterable[str]) -> tuple[str, ...]:
+    given = list(tags) if isinstance(tags, Iterator) else tags
+    cleaned = checked_tags(given)
+    parts = [given] if isinstance(given, str) else given
+    if not all(part.replace(",", " ").strip() for part in parts):
+        raise _blank("tags")
+    return cleaned
 
-    An unset variable in a script must not select everything, so a blank selector is refused too.
-    """
+
+def _blank(name: str) -> InvalidInputError:
+    return InvalidInputError(f"`{name}=` is empty. Give it a value, or leave it out.")
+
+
+def narrowing_filters(scope: Scope, selection: Selection, what: str) -> Filters:
+    """Return the filters for a change to all that match. Refuse those that would match all."""
     filters = filters_for(scope, selection)
-    for name, value in selection.items():
-        cleaned = filters.tags if name == "tags" else value
-        if value is not None and not (cleaned.strip() if isinstance(cleaned, str) else cleaned):
-            raise InvalidInputError(f"`{name}=` is empty. Give it a value, or leave it out.")
+    if selection.get("tags") is not None and not filters.tags:
+        raise _blank("tags")
+    if filters.where == {}:
+        raise _blank("where")
     if filters == Filters(scope=scope):
         raise InvalidInputError(f"Say which {what}, for example with `session=`.")
     return filters
 
 
-def checked_limit(limit: int | None) -> int | None:
-    """None stands for no limit."""
+def checked_limit(limit: int | None, name: str = "limit") -> int | None:
+    """Return a limit or an offset if it is a whole number, 0 or more. None is no limit."""
     if limit is not None and not (isinstance(limit, int) and 0 <= limit <= 10**9):
-        raise InvalidInputError(f"`limit=` must be a whole number, 0 or more, not {limit!r}.")
+        raise InvalidInputError(f"`{name}=` must be a whole number, 0 or more, not {limit!r}.")
     return limit
 
 
 def checked_within(within: str) -> str:
-    """Which part of a user's data to read."""
+    """Return the name of the part of a user's data to read, if there is such a part."""
     if within not in ("memories", "history", "all"):
         raise InvalidInputError(f"`within=` must be memories, history or all, not {within!r}.")
     return within
@@ -291,6 +309,6 @@ def checked_within(within: str) -> str:
 
 def last(items: Iterable[Item], limit: int | None, offset: int = 0) -> list[Item]:
     """Return the last `limit` items, or all for None, after leaving off the last `offset`."""
-    limit, offset = checked_limit(limit), checked_limit(offset) or 0
+    limit, offset = checked_limit(limit), checked_limit(offset, "offset") or 0
     page = list(deque(items, None if limit is None else limit + offset))
     return page[: max(len(page) - offset, 0)]

@@ -1,7 +1,4 @@
-"""The stated limits, and the checks that hold input to them.
-
-Finding a thing by its id, or by an unambiguous start of it.
-"""
+"""The stated limits, the checks that hold input to them, and finding an id by its start."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -16,9 +13,14 @@ MAX_TAGS = 100
 MAX_LABEL_CHARS = 500
 MAX_NESTING = 20
 MAX_FILE_BYTES = 256 * 2**20
+MAX_STDIN_CHARS = 20_000_000
+MAX_STDIN_LINES = 200_000
+
+_MOST_TAGS_LOOKED_AT = 10 * MAX_TAGS  # Blanks and repeats do not count as tags, but take time.
 
 
 def checked_text(text: Any, what: str, limit: int, *, allow_empty: bool = False) -> str:
+    """Return the text if it is valid Unicode within the limit. `what` names it in an error."""
     if not isinstance(text, str):
         raise InvalidInputError(f"{what} must be text, not {type(text).__name__}.")
     if len(text) > limit:
@@ -33,16 +35,19 @@ def checked_text(text: Any, what: str, limit: int, *, allow_empty: bool = False)
 
 
 def checked_label(label: Any, what: str) -> str:
+    """Return a short name, such as a session id, if it is neither blank nor too long."""
     return checked_text(label, what, MAX_LABEL_CHARS)
 
 
 def checked_query(query: Any, threshold: float | None) -> str:
+    """Return a search's query, after checking it and the threshold that goes with it."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise InvalidInputError(f"The threshold must be from 0 to 1, not {threshold}.")
     return checked_text(query, "The query", MAX_QUERY_CHARS)
 
 
 def checked_user_id(user_id: Any) -> str:
+    """Return the user id if it is a label without control characters."""
     label = checked_label(user_id, "The user id")
     # Wide spaces and joiners belong to real names, though `isprintable` rejects them.
     if not all(c.isprintable() or c in "\u00a0\u3000\u200c\u200d" for c in label):
@@ -51,19 +56,22 @@ def checked_user_id(user_id: Any) -> str:
 
 
 def checked_tags(tags: str | Iterable[str]) -> tuple[str, ...]:
-    """Tags in their order, without blanks or repeats. A string is split at commas."""
-    given = tags.split(",") if isinstance(tags, str) else tags
-    if not isinstance(given, Iterable):
+    """Return the tags in their order, without blanks or repeats. A text is split at commas."""
+    if not isinstance(tags, Iterable):
         raise InvalidInputError("The tags must be a list of texts.")
-    stripped = (checked_text(t, "A tag", MAX_LABEL_CHARS, allow_empty=True).strip() for t in given)
-    unique = tuple(dict.fromkeys(tag for tag in stripped if tag))
-    if len(unique) > MAX_TAGS:
-        raise LimitError(f"{len(unique):,} tags were given; the limit is {MAX_TAGS}. Use fewer.")
-    return unique
+    given = tags.split(",", _MOST_TAGS_LOOKED_AT) if isinstance(tags, str) else tags
+    unique: dict[str, None] = {}
+    for count, tag in enumerate(given, 1):
+        if count <= _MOST_TAGS_LOOKED_AT:
+            cleaned = checked_text(tag, "A tag", MAX_LABEL_CHARS, allow_empty=True).strip()
+            unique.update({cleaned: None} if cleaned else {})
+        if count > _MOST_TAGS_LOOKED_AT or len(unique) > MAX_TAGS:
+            raise LimitError(f"Too many tags were given; the limit is {MAX_TAGS}. Use fewer.")
+    return tuple(unique)
 
 
 def checked_json(value: Any, what: str, limit: int = MAX_MEMORY_CHARS) -> Any:
-    """A private copy of `value`, which must be JSON of bounded depth and size."""
+    """Return a copy of the value, which must be JSON of bounded depth and size."""
     size = 0
 
     def copy(item: Any, depth: int) -> Any:
@@ -95,7 +103,7 @@ def _starts(whole: str, given: str) -> bool:
 
 
 def match_id(given: str, ids: Collection[str]) -> str | None:
-    """The id that is or starts with the given text. Several are an error."""
+    """Return the id that is or starts with the given text, or None. Several are an error."""
     given = str(given)
     if given in ids:
         return given
@@ -108,7 +116,7 @@ def match_id(given: str, ids: Collection[str]) -> str | None:
 
 
 def require_id(given: str, ids: Collection[str], what: str) -> str:
-    """As `match_id`, but an unknown id is an error."""
+    """Return the id that is or starts with the given text, or raise `NotFoundError`."""
     found = match_id(given, ids)
     if found is None:
         raise unknown_id(given, what)
@@ -116,7 +124,7 @@ def require_id(given: str, ids: Collection[str], what: str) -> str:
 
 
 def unknown_id(given: str, what: str = "current memory") -> NotFoundError:
-    """The error for an id that names nothing."""
+    """Return the error for an id that names nothing."""
     return NotFoundError(
         f"No {what} has the id {str(given)[:80]!r}. Take one from a list or a search."
     )
