@@ -98,7 +98,7 @@ class MemoryClient:
             raise InvalidInputError("Give the settings as Settings(max_memory_items=100, ...).")
         if workers < 1:
             raise InvalidInputError("`workers=` must be 1 or more.")
-        self.settings = settings or load_settings()
+        self.settings = (settings or load_settings()).for_store(store)
         self.store = open_store(store, self.settings)
         self.services = Services(self.settings, embedder=embedder, vectors=vectors, model=model)
         self._engines: LRUCache[tuple[str, str | None], Engine] = LRUCache(OPEN_USERS)
