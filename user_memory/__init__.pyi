@@ -72,6 +72,7 @@ from .reports import LogEntry as LogEntry
 from .reports import MergeReport as MergeReport
 from .reports import Operation as Operation
 from .reports import Person as Person
+from .reports import Recap as Recap
 from .reports import Relation as Relation
 from .reports import RepairReport as RepairReport
 from .reports import ResolvedConflict as ResolvedConflict
@@ -79,6 +80,7 @@ from .reports import Retirement as Retirement
 from .reports import ReviewPair as ReviewPair
 from .reports import SavedState as SavedState
 from .reports import SessionInfo as SessionInfo
+from .reports import ShareReport as ShareReport
 from .reports import Suggestion as Suggestion
 from .results import Hit as Hit
 from .results import MemoryHit as MemoryHit

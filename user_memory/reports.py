@@ -26,6 +26,50 @@ class SessionInfo(Result):
     memories: int
 
 
+class Recap(Result):
+    """What was asked, done and left open in one conversation.
+
+    Attributes:
+        asked: The first request and the latest few, each cut short.
+        files: The files that a coding agent changed.
+        commits: The subjects of the commits that it made.
+        summary: What the model of PROVIDER=claude-code or codex wrote, if one was set.
+        last_reply: The start of the last reply that says something.
+        still_open: What the closing replies ask or put off.
+    """
+
+    session_id: str
+    project: str | None
+    agent: str | None
+    branch: str | None
+    started_at: str
+    ended_at: str
+    asked: list[str]
+    files: list[str]
+    commits: list[str]
+    pull_requests: list[str]
+    summary: str | None
+    last_reply: str
+    still_open: list[str]
+
+
+class ShareReport(Result):
+    """The block of a project's facts for its team, and how it differs from the file's former one.
+
+    Attributes:
+        held_back: The ids of the project's memories that were left out, because they speak of the
+            user, hold a secret or may be outdated.
+    """
+
+    file: str | None
+    dry_run: bool
+    block: str
+    facts: int
+    added: list[str]
+    removed: list[str]
+    held_back: list[str]
+
+
 class SavedState(Result):
     """A named JSON value. Its `version` rises with each save."""
 
