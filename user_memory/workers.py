@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 class Workers:
-    """Work that is queued when the program ends is still done."""
+    """A pool of threads. Work that is still queued when the program ends is done first."""
 
     def __init__(self, count: int, name: str) -> None:
         self._pool = ThreadPoolExecutor(count, f"user-memory-{name}")
@@ -22,7 +22,7 @@ class Workers:
         self._failure: BaseException | None = None
 
     def submit(self, work: Callable[[], Outcome], key: Hashable = None) -> Future[Outcome]:
-        """Queue the work. If work with that key has not started yet, it stands for both."""
+        """Queue the work. If work with the same key is still waiting, return its future instead."""
 
         def start() -> Outcome:
             with self._lock:
@@ -30,7 +30,7 @@ class Workers:
             try:
                 return work()
             except Exception as error:
-                logger.error("%s", error)  # nobody may be waiting for it
+                logger.error("%s", error)  # The caller may never look at the future.
                 self._failure = self._failure or error
                 raise
 
@@ -49,7 +49,7 @@ class Workers:
             self._unfinished.discard(future)
 
     def flush(self) -> None:
-        """Wait for all that is queued. Raises the first failure since the last flush."""
+        """Wait for all that is queued, and raise the first failure since the last flush."""
         with self._lock:
             unfinished = list(self._unfinished)
         wait(unfinished)

@@ -1,1 +1,1 @@
-"""The client's verbs, and MCP, over HTTP."""
+"""The HTTP server: a route for each verb of the client, MCP, and the page."""

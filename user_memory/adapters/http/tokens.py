@@ -1,4 +1,4 @@
-"""The server's token, which reaches every user, and the tokens that reach one.
+"""The server's token, which reaches every user, and the tokens that reach one user.
 
 A user's token is kept in the store, as a digest, so that it can be revoked for all servers at once.
 """
@@ -20,12 +20,12 @@ _PREFIX = "um"
 
 
 def server_token_file() -> Path:
-    """Where the token is kept when MEMORY_SERVER_TOKEN is not set."""
+    """Return the file that holds the server's token when MEMORY_SERVER_TOKEN is not set."""
     return user_config_file().with_name("server-token")
 
 
 def own_server_token() -> str:
-    """The token in the config folder, made now if there is none."""
+    """Return the token in the config folder, after making one if there is none."""
     path = server_token_file()
     with files.locked(path.parent, path.name):
         token = (files.read_file(path) or b"").decode(errors="replace").strip()
@@ -40,20 +40,20 @@ def _token_id(token: str) -> str:
 
 
 class UserTokens:
-    """The tokens of a store's users."""
+    """Issues, checks and revokes the tokens of a store's users."""
 
     def __init__(self, client: MemoryClient) -> None:
         self._keeper = client.user(TOKEN_KEEPER)
 
     def issue(self, user_id: str) -> tuple[str, str]:
-        """A new token and its id. The token itself is not kept."""
+        """Return a new token and its id. Only the id is stored."""
         name = base64.urlsafe_b64encode(checked_user_id(user_id).encode()).decode().rstrip("=")
         token = f"{_PREFIX}.{name}.{secrets.token_urlsafe(32)}"
         self._keeper.set_state(token_prefix(user_id) + _token_id(token), True)
         return token, _token_id(token)
 
     def owner(self, token: str) -> str | None:
-        """The user whom the token reaches, if it is valid."""
+        """Return the user whom the token reaches, or None if it is not valid."""
         try:
             _, name, _ = token.split(".")
             user_id = base64.urlsafe_b64decode(f"{name}==").decode()
@@ -62,12 +62,12 @@ class UserTokens:
         return user_id if self._keeper.get_state(token_prefix(user_id) + _token_id(token)) else None
 
     def issued(self, user_id: str) -> dict[str, SavedState]:
-        """A user's valid tokens, by their ids."""
+        """Return the records of a user's valid tokens, by their ids."""
         held = self._keeper.list_state(prefix=token_prefix(user_id))
         return {state.name.partition("/")[2]: state for state in held}
 
     def revoke(self, user_id: str, token_or_id: str | None = None) -> list[str]:
-        """End one token of the user or, with none named, all. Gives their ids."""
+        """Revoke one token of the user or, if none is named, all of them. Return their ids."""
         held = self.issued(user_id)
         if token_or_id is not None:
             held = {
@@ -78,3 +78,31 @@ class UserTokens:
         for state in held.values():
             self._keeper.delete_state(state.name)
         return list(held)
+
+
+class LocalSignIn:
+    """The sign-in of `ui`: one token, which ends with the process, and codes that are worth it.
+
+    An address can be seen in the browser's history, in a terminal's log and in the list of
+    processes. So it holds only a code, which the page exchanges for the token, and only once.
+    """
+
+    def __init__(self, user_id: str) -> None:
+        self._user_id, self.token = user_id, secrets.token_urlsafe(32)
+        self._code_ids: set[str] = set()
+
+    def new_code(self) -> str:
+        """Return a code that signs in one browser."""
+        code = secrets.token_urlsafe(16)
+        self._code_ids.add(_token_id(code))
+        return code
+
+    def redeem(self, code: str) -> bool:
+        """Use up a code, and tell whether it was valid."""
+        is_valid = _token_id(code) in self._code_ids
+        self._code_ids.discard(_token_id(code))
+        return is_valid
+
+    def owner(self, token: str) -> str | None:
+        """Return the user whom the token reaches, or None if it is not valid."""
+        return self._user_id if _token_id(token) == _token_id(self.token) else None
