@@ -17,13 +17,14 @@ from starlette.concurrency import run_in_threadpool
 from user_memory import reports
 from user_memory.adapters.http.guard import USERS, caller
 from user_memory.asynchronous import AsyncMemoryClient, AsyncUserMemory
-from user_memory.capture.sessions import projects_off, set_capture
+from user_memory.capture.transcripts import set_capture
 from user_memory.client import Order, Within
 from user_memory.core.errors import InvalidInputError, NotFoundError
 from user_memory.core.filters import last
 from user_memory.core.limits import unknown_id
 from user_memory.core.records import Json, Provenance
 from user_memory.core.scope import Scope, is_written_as_folder
+from user_memory.imports.withholding import projects_off
 from user_memory.results import Hit, MemoryVersion, Result, StoredMemory, StoredMessage, as_json
 from user_memory.storage.codec import dumps
 
