@@ -129,7 +129,7 @@ def test_two_people_with_one_first_name_stay_apart():
 
 
 def test_a_role_that_two_hold_gives_the_latest_and_names_the_other():
-    found = user_with(["My manager is Tom", "My manager is Priya"]).about("my manager")
+    found = user_with(["My cousin is Tom", "My cousin is Priya"]).about("my cousin")
     assert (found.name, found.others) == ("Priya", ["Tom"])
 
 

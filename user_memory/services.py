@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 
 
 class Services:
-    """What the engine works with, besides a store. A given object wins over the settings."""
+    """Opens the models and vector backends that an engine uses.
+
+    An embedder, a vector backend or a chat model that is passed in overrides the settings.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class Services:
 
     @cached_property
     def embedder(self) -> "Embedder | None":
-        """None when search is by words only."""
+        """The model that turns text into vectors, or None if search is by words only."""
         from user_memory.search.embeddings import configured_embedder
 
         return self._embedder or configured_embedder(self.settings)
@@ -48,7 +51,7 @@ class Services:
         return Services(self.settings, embedder=self._embedder, model=self._model)
 
     def vector_search(self, store: MemoryStore, user_id: str) -> "VectorSearch":
-        """A user's vectors: one object for their memories and their messages."""
+        """Return the one object that searches the vectors of a user's memories and messages."""
         from user_memory.search.vector_search import VectorSearch
 
         opened = VectorSearch(
@@ -57,21 +60,21 @@ class Services:
         return self._searches.setdefault((id(store), user_id), opened)
 
     def chat_model(self) -> "ChatModel | None":
-        """None when no provider is set: nothing may leave the machine then."""
+        """Return the chat model, or None if no provider is set and so nothing may be sent."""
         from user_memory.models.chat_model import configured_model
 
         return self._model or configured_model(self.settings)
 
     @property
     def reader_name(self) -> str | None:
-        """The reader's base model, which follows the search model unless it is set."""
+        """The name of the reader's base model, which follows EMBEDDING_MODEL unless it is set."""
         embedding = (self.settings.embedding_model or "none").lower()
         default = embedding if embedding in ("none", "multilingual") else "english"
         name = self.settings.reader_model or default
         return None if name.lower() == "none" else name
 
     def reader(self, progress: Progress | None = None) -> "Reader | None":
-        """The local model that reads notes and messages, or None after saying once why not."""
+        """Return the local model that reads notes and messages, or warn once and return None."""
         cause = "READER_MODEL or EMBEDDING_MODEL is none"
         if self.reader_name:
             from user_memory.models.reader import open_reader
@@ -90,7 +93,7 @@ class Services:
         return None
 
     def reader_state(self) -> str:
-        """One line on whether the reader can be used. It downloads nothing."""
+        """Say in one line whether the reader can be used, without downloading anything."""
         from user_memory.models.reader import open_reader
 
         if not self.reader_name:

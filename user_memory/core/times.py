@@ -1,4 +1,7 @@
-"""Times are kept as ISO 8601 text and compared as instants. No offset means local time."""
+"""Reads and compares times. A stored time, or stamp, is ISO 8601 text with an offset.
+
+A time that is given without an offset is local time.
+"""
 
 import re
 import warnings
@@ -28,13 +31,13 @@ _UNITS = {
 
 
 def now() -> str:
-    """This moment, as a stamp."""
+    """Return the present moment as a stamp."""
     return datetime.now().astimezone().isoformat()
 
 
 @lru_cache(maxsize=1 << 16)
 def instant(stamp: str) -> float:
-    """The POSIX time of a stored stamp."""
+    """Return the POSIX time of a stamp."""
     return datetime.fromisoformat(stamp).timestamp()
 
 
@@ -93,12 +96,12 @@ def parse_time(
 
 
 def parse_expiry(value: When) -> str:
-    """An expiry looks forward, and lasts through the day that it names."""
+    """Parse an expiry, which looks forward and lasts to the end of the day that it names."""
     return parse_time(value, end_of_day=True, forward=True)
 
 
 def parse_recorded_time(value: When, *, end_of_day: bool = False) -> str:
-    """A time in a file. "Friday" and "12 Jan" are refused: nobody knows what they count from."""
+    """Parse a time found in a file, refusing one like "Friday" that needs to know today."""
     one, other = (
         parse_time(value, end_of_day=end_of_day, counted_from=date(year, 6, 15))
         for year in (2000, 2004)
@@ -109,7 +112,7 @@ def parse_recorded_time(value: When, *, end_of_day: bool = False) -> str:
 
 
 def upper_bound(value: When, counted_from: When | None = None) -> float:
-    """The last instant of what a time names."""
+    """Return the POSIX time at which the day, month or year that a value names ends."""
     return instant(parse_time(value, end_of_day=True, counted_from=counted_from))
 
 
@@ -120,7 +123,7 @@ def _origin(counted_from: When | None, zone: tzinfo | None) -> datetime:
 
 
 def _amount_from(origin: datetime, text: str, forward: bool) -> datetime | None:
-    """For "7d" or "2 hours ago". "3 days ago" is none: it names a whole day."""
+    """Read an offset such as "7d" or "2 hours ago". "3 days ago" is a day, not an offset."""
     from user_memory.core.dates.phrases import moved
 
     found = re.fullmatch(_AMOUNT, text)
@@ -141,7 +144,7 @@ def _amount_from(origin: datetime, text: str, forward: bool) -> datetime | None:
 
 
 def _spelled(text: str, origin: datetime, *, last_day: bool, forward: bool) -> datetime:
-    """A month or a year alone means its first day, or with `last_day` its last."""
+    """Read a date that is not ISO 8601. A month or year means its first or `last_day`."""
     if len(text) > _LONGEST:
         raise ValueError(text)
     if numbers := re.search(_NUMERIC_DATE, text):
@@ -156,7 +159,7 @@ def _spelled(text: str, origin: datetime, *, last_day: bool, forward: bool) -> d
 
     month_and_day = (12, 31) if last_day else (1, 1)
     with warnings.catch_warnings():
-        warnings.simplefilter("error")  # an unknown time zone must not pass as local time
+        warnings.simplefilter("error")  # An unknown time zone must not pass as local time.
         # A year that depends on the default was not given.
         one, other = (parser.parse(text, default=datetime(y, *month_and_day)) for y in (2000, 2004))
     if one != other:
@@ -165,7 +168,7 @@ def _spelled(text: str, origin: datetime, *, last_day: bool, forward: bool) -> d
 
 
 def _in_words(text: str, origin: datetime, *, last_day: bool, forward: bool) -> datetime:
-    """One phrase of time and nothing else, but for an hour at its end."""
+    """Read a text that is exactly one phrase of time, perhaps with an hour at its end."""
     from user_memory.core.dates.phrases import phrases_in
     from user_memory.core.dates.tokens import Token, tokens_of
 
@@ -177,7 +180,8 @@ def _in_words(text: str, origin: datetime, *, last_day: bool, forward: bool) -> 
     tokens = tokens_of(text.rstrip(" ,."))
     if tokens and tokens[0].kind in ("name", "season", "quarter", "fraction"):
         lead = "on" if tokens[0].kind == "fraction" else "in"
-        tokens.insert(0, Token("lead", lead, 0, 0))  # here "May" can be nothing else
+        # In an argument that takes a time, "May" can only be the month.
+        tokens.insert(0, Token("lead", lead, 0, 0))
     phrases = phrases_in(tokens, origin.date())
     if len(phrases) != 1 or phrases[0].rule == "vague":
         raise ValueError(text)

@@ -1,1 +1,1 @@
-"""All that knows a language: words, sentences, dates, and the local models that read."""
+"""Rules that depend on a language: words, names, relations, dates in text, and secrets."""

@@ -1,4 +1,4 @@
-"""The days that a question asks about, and the days on which a text says that something happens."""
+"""Works out which days a question asks about, and on which days a text says something happens."""
 
 import re
 from collections.abc import Iterable
@@ -15,16 +15,17 @@ __all__ = ["AskedTime", "Span", "asked_time", "happens", "told_spans"]
 _MOST_CHARACTERS = 2_000
 _MOST_DATES = 8
 _NEAR_DAYS = 60
-_SENTENCE_END = r"[!?\n。]|\. (?=[A-Z])(?<!\d\. )"  # not in "Jan. 5" or "3. Mai"
+# A sentence does not end inside "Jan. 5" or "3. Mai".
+_SENTENCE_END = r"[!?\n。]|\. (?=[A-Z])(?<!\d\. )"
 
 
 class AskedTime(NamedTuple):
     """What a question says about time."""
 
-    spans: list[Span]  # none if it names no time
-    future: bool  # it asks what is to come, with or without naming a time
-    vague: bool  # its only times are such as "recently" and "coming up"
-    rest: str  # the question without the words of its spans
+    spans: list[Span]  # This is empty if the question names no time.
+    future: bool  # It asks what is to come, with or without naming a time.
+    vague: bool  # Its only times are vague ones, such as "recently" and "coming up".
+    rest: str  # This is the question without the words that name its times.
 
 
 def asked_time(question: str, today: date, years: Iterable[int] = ()) -> AskedTime:
@@ -54,7 +55,7 @@ def asked_time(question: str, today: date, years: Iterable[int] = ()) -> AskedTi
 
 
 def told_spans(text: str, said: str) -> tuple[Span, ...]:
-    """Every time that a text names, counted from the stamp of when it was said."""
+    """Return every time that a text names, counting "tomorrow" from the stamp `said`."""
     return _told_spans(text[:_MOST_CHARACTERS], date_of(said))
 
 
@@ -73,12 +74,15 @@ def _told_spans(text: str, today: date) -> tuple[Span, ...]:
 
 
 def happens(text: str, said: str) -> Span | None:
-    """When a text says that it happens. Of several, the latest: the flight, not its booking."""
+    """Return when a text says that something happens, or None.
+
+    Of several times this takes the latest, which is that of the flight and not of its booking.
+    """
     return max(told_spans(text, said), key=lambda span: (span.first, -span.days), default=None)
 
 
 def _dated(tokens: list[Token], today: date, tense: int, years: Iterable[int] = ()) -> list[Phrase]:
-    """The phrases that name a date, and not a habit or how long something took."""
+    """Return the phrases that name a date, leaving out habits and durations."""
     is_habit = any(token.kind == "habit" for token in tokens)
 
     def names_a_date(phrase: Phrase) -> bool:
@@ -87,7 +91,7 @@ def _dated(tokens: list[Token], today: date, tense: int, years: Iterable[int] = 
             return not (is_habit or "range" in parts)
         if phrase.rule == "counted" and not parts.keys() & {"ago", "back", "hence", "forth"}:
             return tense >= 0  # "finished in 3 days"
-        return not (is_habit and phrase.rule == "months" and len(phrase.readings) > 1)
+        return not (is_habit and phrase.rule == "months" and len(phrase.candidates) > 1)
 
     return list(filter(names_a_date, phrases_in(tokens, today, years)))
 
@@ -97,9 +101,9 @@ def _asked_spans(phrase: Phrase, today: date, tense: int, years: set[int]) -> li
         first = phrase.nearest(today, -1).first
         return [Span(first, max(first, today))]
     likeliest = phrase.nearest(today, tense)
-    if not tense and likeliest.days_from(today) > _NEAR_DAYS:  # most questions look back
+    if not tense and likeliest.days_from(today) > _NEAR_DAYS:  # Most questions are about the past.
         likeliest = phrase.nearest(today, -1)
-    others = [span for span in phrase.readings if span != likeliest]
+    others = [span for span in phrase.candidates if span != likeliest]
     if phrase.rule == "weekday":
         others = []
     elif "date" not in phrase.parts:  # 03/04/2025 is either day
@@ -116,14 +120,14 @@ def _told_span(phrase: Phrase, today: date, tense: int) -> Span:
     elif phrase.rule == "weekday":
         tense = tense or 1
     elif phrase.rule != "months" and abs(nearest.days_from(today)) <= _NEAR_DAYS:
-        tense = 0  # a near day outweighs a verb, which may be about something else
+        tense = 0  # A near day outweighs a verb, which may be about something else.
     elif not tense and abs(nearest.days_from(today)) > _NEAR_DAYS:
-        tense = 1  # what is long past is told in the past tense
+        tense = 1  # What is long past would have been told in the past tense.
     return _blurred(phrase.nearest(today, tense), phrase)
 
 
 def _blurred(span: Span, phrase: Phrase) -> Span:
-    """Who says "two months ago" does not mean that very day."""
+    """Widen a counted time, since "two months ago" does not mean that very day."""
     if phrase.rule != "counted" or "range" in phrase.parts:
         return span
     if phrase.parts["unit"] == "week" and date(1, 2, 1) < span.first < date(9999, 1, 1):

@@ -1,17 +1,19 @@
-"""The words for what one person is to another, as in "my sister", in several languages.
-
-The names in a text, found by their capitals.
-"""
+"""Finds names by their capitals, and knows the words for roles, such as "sister" and "boss"."""
 
 import re
 from functools import cache
 from typing import NamedTuple
 
-from user_memory.language.word_lists import ENGLISH_GRAMMAR, FOREIGN_GRAMMAR, IRREGULAR_FORMS
+from user_memory.language.word_lists import (
+    ENGLISH_GRAMMAR,
+    FOREIGN_GRAMMAR,
+    IRREGULAR_FORMS,
+    word_set,
+)
 from user_memory.language.words import fold
 
-# A role, the wider role that it is a case of, and its other words. A foreign word that is also
-# an English one ("son", "chef") is left out.
+# Each line has a role, the wider role that includes it, and its other words. A foreign word that is
+# also an English one ("son", "chef") is left out.
 _TABLE = """
 mother < parent: mum mom mam mummy mommy 妈妈 母亲 老妈 妈 母 madre mamá mutter mère maman mãe
 father < parent: dad daddy 爸爸 父亲 老爸 爸 父 padre papá vater père pai
@@ -79,7 +81,7 @@ _NO_LONGER = frozenset({"ex", "former", "old", "previous", "late"})
 
 @cache
 def _table() -> tuple[dict[str, str], dict[str, str]]:
-    """The role that each folded word stands for, and each role's wider one."""
+    """Return the role that each folded word stands for, and the wider role of each role."""
     roles: dict[str, str] = {}
     wider: dict[str, str] = {}
     for line in _TABLE.strip().splitlines():
@@ -92,7 +94,7 @@ def _table() -> tuple[dict[str, str], dict[str, str]]:
 
 
 def known_role(word: str) -> str | None:
-    """The role that a folded word names: "mums" gives "mother"."""
+    """Return the role that a folded word names, or None. "mums" gives "mother"."""
     roles = _table()[0]
     if word.startswith(("ex-", "step-", "half-")):
         return word if word.partition("-")[2] in roles else None
@@ -100,7 +102,7 @@ def known_role(word: str) -> str | None:
 
 
 def role_of(phrase: str) -> str:
-    """What a phrase is compared by: "little sis" gives "sister", and "bridge club" gives "club"."""
+    """Reduce a phrase to its role: "little sis" gives "sister", and "bridge club" gives "club"."""
     spoken = fold(phrase).split()
     if not _NO_LONGER.isdisjoint(spoken):
         return " ".join(spoken)
@@ -109,13 +111,13 @@ def role_of(phrase: str) -> str:
 
 
 def wider_roles(role: str) -> list[str]:
-    """ "wife" gives "spouse" and "partner"."""
+    """Return the roles that include this one: "wife" gives "spouse" and "partner"."""
     wider = _table()[1]
     return [wider[role], *wider_roles(wider[role])] if role in wider else []
 
 
 def is_kin(role: str) -> bool:
-    """Whether it is a role that no news ends, as that of a daughter is and a partner's is not."""
+    """Tell whether a role is for life, as a daughter's is and a partner's is not."""
     return not _KIN.isdisjoint([role, *wider_roles(role)])
 
 
@@ -129,27 +131,23 @@ def _words_by_role() -> dict[str, list[str]]:
 
 
 def words_for(role: str) -> list[str]:
-    """The folded words for the role and for each case of it."""
+    """Return the folded words for a role and for the narrower roles that it includes."""
     return _words_by_role().get(role, [role])
 
 
 @cache
 def unspaced_roles() -> str:
-    """A pattern for the words that are written without spaces around them, longest first."""
+    """Return a pattern for the Chinese and Japanese words for roles, longest first."""
     found = [word for word in _table()[0] if re.match("[^\x00-\u2fff]", word)]
     return "|".join(sorted(found, key=len, reverse=True))
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_TITLES = _words("dr mr mrs ms miss mx prof professor sir dona don frau herr mme")
-_PARTICLES = _words("van von der den de del da di bin al")
-_MONTHS = _words("""
+_TITLES = word_set("dr mr mrs ms miss mx prof professor sir dona don frau herr mme")
+_PARTICLES = word_set("van von der den de del da di bin al")
+_MONTHS = word_set("""
     january february march april may june july august september october november december
 """)
-_NO_NAMES = ENGLISH_GRAMMAR | _words("""
+_NO_NAMES = ENGLISH_GRAMMAR | word_set("""
         user today yesterday tomorrow tonight last next every always never please now still ma
         monday tuesday wednesday thursday friday saturday sunday mondays tuesdays wednesdays
         thursdays fridays saturdays sundays christmas easter
@@ -157,7 +155,7 @@ _NO_NAMES = ENGLISH_GRAMMAR | _words("""
         greek indian irish italian japanese korean mexican polish portuguese russian scottish
         spanish swedish turkish welsh buddhist catholic hindu jewish muslim
     """)
-_AFTER_A_SUBJECT = _words("""
+_AFTER_A_SUBJECT = word_set("""
     's is was has had does did will can cannot and only also now just still never always , : (
 """)
 _SENTENCE_ENDS = frozenset('.!?;\n¿¡"“-*•')
@@ -168,20 +166,21 @@ _MOST_PARTS = 4
 
 
 class Token(NamedTuple):
-    """A word, a mark or a whole name."""
+    """A word, a punctuation mark or a whole name."""
 
     text: str
-    word: str  # folded; empty for a name
-    sure: bool = False  # a name whose capital is not just that of a sentence's start
+    word: str  # This is the folded text, or empty for a name.
+    # It is surely a name, since its capital is not just that of a sentence's start.
+    sure: bool = False
 
     @property
     def is_name(self) -> bool:
-        """Whether it may be a name."""
+        """Whether the token may be a name."""
         return not self.word
 
 
 def tokens_of(text: str) -> list[Token]:
-    """The text as tokens, with each run of capitalised words as one."""
+    """Split a text into tokens, taking each run of capitalised words as one name."""
     text = _TITLE_STOP.sub(r"\1", text.replace("’", "'"))
     plain = [Token(piece, fold(piece) or piece) for piece in _TOKEN.findall(text)]
     tokens: list[Token] = []
@@ -200,7 +199,7 @@ def tokens_of(text: str) -> list[Token]:
 
 
 def _end_of_name(plain: list[Token], start: int) -> int:
-    """Where the name that starts here ends; `start` if none does."""
+    """Return where the name that begins at `start` ends, or `start` if none begins there."""
     if plain[start].word in _MONTHS:
         before = plain[start - 1].word if start else ""
         after = [token.word for token in plain[start + 1 : start + 3]]
@@ -226,7 +225,7 @@ def _is_capitalised(token: Token) -> bool:
 
 
 def _is_subject(plain: list[Token], start: int, end: int) -> bool:
-    """Whether the capitals that open a sentence may be a name, unlike those of "Met Maya"."""
+    """Tell whether the capitals that open a sentence may be a name, unlike in "Met Maya"."""
     first = plain[start].word
     if first in _TITLES:
         return True
@@ -242,7 +241,7 @@ def _is_subject(plain: list[Token], start: int, end: int) -> bool:
 
 
 def short_forms(name: str) -> set[str]:
-    """What a folded name may be shortened to: "dr anjali rao" gives "anjali" and "dr rao"."""
+    """Return the short forms of a folded name: "dr anjali rao" gives "anjali" and "dr rao"."""
     if re.fullmatch("[\u4e00-\u9fff]{2,3}", name):
         titled = {name[0] + title for title in ("老师", "教授", "医生", "总")}
         return titled | ({name[1:]} if len(name) == 3 else set())
@@ -254,8 +253,8 @@ def short_forms(name: str) -> set[str]:
     return {untitled[0], " ".join(untitled), *titled} - {name}
 
 
-def telling_part(name: str) -> str:
-    """The part of a folded name that its longer forms have too."""
+def distinctive_part(name: str) -> str:
+    """Return the part of a folded name that all its longer forms contain, such as "rao"."""
     if not name.isascii() and re.fullmatch("[\u4e00-\u9fff](老师|教授|医生|总)", name):
         return name[0]
     return " ".join(part for part in name.split() if part not in _TITLES) or name

@@ -1,4 +1,4 @@
-"""What a text says of who is who: "my sister Maya", "Tunde owns the web app"."""
+"""Reads who is who from a text, as in "my sister Maya" and "Tunde owns the web app"."""
 
 import re
 from collections.abc import Iterator
@@ -6,26 +6,22 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from user_memory.language.names import Token, is_kin, known_role, role_of, tokens_of, unspaced_roles
-from user_memory.language.word_lists import ENGLISH_GRAMMAR, FOREIGN_GRAMMAR
+from user_memory.language.word_lists import ENGLISH_GRAMMAR, FOREIGN_GRAMMAR, word_set
 from user_memory.language.words import fold
 
 USER = "user"
 ALIAS = "also called"
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_MINE = _words("""
+_MINE = word_set("""
     my our mi mis nuestro nuestra mein meine meiner meinem meinen unser unsere mon ma mes notre
     meu minha mio mia
 """)
-_THEIRS = _words("his her their")
-_NAMING = _words("named called llama appelle heisst")
-_LINKS = _NAMING | _words("is are = : , name now se es est s '")
-_CLAUSE_ENDS = _words(". , ; ! ( ) and who now but")
-_QUALITIES = _words("older younger elder little big twin best line ex former old previous late")
+_THEIRS = word_set("his her their")
+_NAMING = word_set("named called llama appelle heisst")
+_LINKS = _NAMING | word_set("is are = : , name now se es est s '")
+_CLAUSE_ENDS = word_set(". , ; ! ( ) and who now but")
+_QUALITIES = word_set("older younger elder little big twin best line ex former old previous late")
 # Phrases that make the name after them something to the one before them.
 _BONDS = {
     "married to": "spouse",
@@ -41,7 +37,7 @@ _DEED = re.compile(
 )
 _DONE_BY = {"owned": "owns", "maintained": "maintains", "led": "leads", "managed": "manages"}
 _RENAMING = re.compile(r"(?:[,(] )?(?:goes by|aka|(?:is )?(?:also )?known as|is also called) ")
-_ONE_OF_MANY = _words("friend colleague neighbour cousin roommate")  # "Sam is a friend": of mine
+_ONE_OF_MANY = word_set("friend colleague neighbour cousin roommate")  # "Sam is a friend": of mine
 _LONGEST_ROLE = 3
 _MOST_CHARACTERS = 4_000
 _THE_USER = re.compile(r"(?<![\w'])(self|user|me|primary)(?![\w'])", re.IGNORECASE)
@@ -57,41 +53,42 @@ _CHINESE_AFTER = rf"(?=[^{_HAN}]|$|教授|老师|医生|[在是的今每住有�
 
 
 class Relation(NamedTuple):
-    """It reads in the order of its fields. A role is a `relation` that ends in " of"."""
+    """A statement that reads in the order of its fields, such as Maya, "sister of", user."""
 
     subject: str
     relation: str
     object: str
-    sure: bool = True  # if not, it holds only where other texts show the subject to be a name
+    # An unsure relation holds only where other texts show its subject to be a name.
+    sure: bool = True
 
     @property
     def role(self) -> str | None:
-        """What the subject is to the object, if it says that."""
+        """What the subject is to the object, such as "sister", or None for another relation."""
         return self.relation.removesuffix(" of") if self.relation.endswith(" of") else None
 
 
 class Mention(NamedTuple):
-    """A role, and whose it is: "my sister", "Tom's boss"."""
+    """A role and whose it is, as in "my sister" or "Tom's boss"."""
 
     role: str
     owner: str
 
 
-class Reading(NamedTuple):
-    """All that one text says of people and things."""
+class PeopleInText(NamedTuple):
+    """The names, relations and roles that one text holds."""
 
     names: list[Token]
     relations: list[Relation]
     mentions: list[Mention]
-    subjects: list[str]  # whom it was filed under
+    subjects: list[str]  # A card, an import or a conversation filed the text under these people.
 
-    def said_by(self, speaker: str) -> "Reading":
-        """Return this reading with "I" and "my" standing for a speaker, and not for the user."""
+    def said_by(self, speaker: str) -> "PeopleInText":
+        """Return the same with "I" and "my" standing for a speaker, and not for the user."""
 
         def theirs(owner: str) -> str:
             return speaker + owner.removeprefix(USER) if owner.split("'s")[0] == USER else owner
 
-        return Reading(
+        return PeopleInText(
             [*self.names, Token(speaker, "", sure=True)],
             [relation._replace(object=theirs(relation.object)) for relation in self.relations],
             [mention._replace(owner=theirs(mention.owner)) for mention in self.mentions],
@@ -99,8 +96,8 @@ class Reading(NamedTuple):
         )
 
 
-def read(text: str, person: str = "", relationship: str = "") -> Reading:
-    """The names, relations and roles in a text, which a card may file under a person."""
+def read(text: str, person: str = "", relationship: str = "") -> PeopleInText:
+    """Read the names, relations and roles in a text, which a card may file under a `person`."""
     text = text[:_MOST_CHARACTERS]
     tokens = tokens_of(text)
     uncased = text.islower()
@@ -125,7 +122,7 @@ def read(text: str, person: str = "", relationship: str = "") -> Reading:
         names.append(Token(subject, "", sure=True))
     if subject and role:
         relations.append(Relation(subject, f"{role} of", USER))
-    return Reading(
+    return PeopleInText(
         list(dict.fromkeys(names)),
         list(dict.fromkeys(relations)),
         list(dict.fromkeys(mentions)),
@@ -148,9 +145,9 @@ def qualifier_of(role: str, text: str) -> str:
 
 
 def lasting_kinship(former: str, text: str) -> Relation | None:
-    """The relative whom a superseded text introduced, if its successor only names them.
+    """Return the family tie that a superseded text stated, if its successor only names the person.
 
-    "Isla turned 7" ends "My daughter Isla is 6", and Isla is still the daughter.
+    "Isla turned 7" supersedes "My daughter Isla is 6", and Isla is still the daughter.
     """
     for relation in read(former).relations:
         is_own_kin = relation.object == USER and is_kin(role_of(relation.role or ""))
@@ -161,7 +158,7 @@ def lasting_kinship(former: str, text: str) -> Relation | None:
 
 
 def _filed_under(person: str, relationship: str) -> tuple[str, str]:
-    """The name and the role in a card's "Sarah (daughter)". Both are empty for the user."""
+    """Return the name and the role in a card's "Sarah (daughter)". Both are empty for the user."""
     name, _, remark = (part.strip() for part in person.rstrip(") ").partition("("))
     role = " ".join(relationship.replace("_", " ").split())
     if remark and known_role(role_of(remark)):
@@ -172,13 +169,14 @@ def _filed_under(person: str, relationship: str) -> tuple[str, str]:
 
 
 def _is_plain(token: Token) -> bool:
+    """Tell whether a token is an ordinary word, and not a name, grammar or punctuation."""
     word = token.word
     is_grammar = word in ENGLISH_GRAMMAR or word in FOREIGN_GRAMMAR or word in _MINE
     return word[:1].isalpha() and not is_grammar and word not in _LINKS and word != USER
 
 
 def _word(tokens: list[Token], place: int) -> str:
-    """A full stop stands for what lies outside the text."""
+    """Return the word at a place, or a full stop for a place outside the text."""
     return tokens[place].word if 0 <= place < len(tokens) else "."
 
 
@@ -194,7 +192,7 @@ def _plain_run(tokens: list[Token], start: int) -> list[Token]:
 
 
 def _owner(tokens: list[Token], start: int, depth: int = 3) -> str | None:
-    """Whose the thing is that starts here, if the words before it say so."""
+    """Return the owner of the thing that begins at `start`, if the words before it name one."""
     before = _word(tokens, start - 1)
     if before in _MINE:
         return USER
@@ -208,7 +206,7 @@ def _owner(tokens: list[Token], start: int, depth: int = 3) -> str | None:
 
 
 def _antecedent(tokens: list[Token], place: int) -> str:
-    """Who "her" is: the last to open a sentence or to be given a role, else the user."""
+    """Guess who "her" is: the last person to open a sentence or get a role, else the user."""
     for earlier in reversed(range(max(0, place - 40), place)):
         token, before = tokens[earlier], _word(tokens, earlier - 1)
         if token.is_name and (before in (".", "is", "called", "named") or known_role(before)):
@@ -220,17 +218,9 @@ def _antecedent(tokens: list[Token], place: int) -> str:
 
 
 def _last_person(tokens: list[Token], place: int) -> str:
-    """Whom the sentence is about: the user, unless it opens with someone else."""
-    start = place
-    while start > place - 40 and _word(tokens, start - 1) not in (
-        ".",
-        "!",
-        "?",
-        ";",
-        "\n",
-        "and",
-        "i",
-    ):
+    """Return whom a sentence is about: the user, unless it opens with someone else."""
+    start, before_a_clause = place, (".", "!", "?", ";", "\n", "and", "i")
+    while start > place - 40 and _word(tokens, start - 1) not in before_a_clause:
         start -= 1
     if start < place and tokens[start].is_name:
         return tokens[start].text
@@ -241,7 +231,7 @@ def _last_person(tokens: list[Token], place: int) -> str:
 
 
 def _role_before(tokens: list[Token], place: int) -> Iterator[Relation]:
-    """As in "my sister Maya", "a cat called Miso", "editor at Acme is Noor" or "married to Sam"."""
+    """Read a role before a name: "my sister Maya", "a cat called Miso", "married to Sam"."""
     name, end = tokens[place], place
     while _word(tokens, end - 1) in _LINKS or _phrase(tokens[end - 1 : end + 1]) == "'s name":
         end -= 1
@@ -289,14 +279,13 @@ def _listed(tokens: list[Token], place: int) -> list[Token]:
 def _bond_before(tokens: list[Token], place: int, name: Token) -> Iterator[Relation]:
     for length in (1, 2):
         role = _BONDS.get(_phrase(tokens[max(0, place - length) : place]))
-        if role and not {"not", "was", "t", "longer"} & {
-            t.word for t in tokens[max(0, place - 6) : place]
-        }:
+        earlier_words = {token.word for token in tokens[max(0, place - 6) : place]}
+        if role and earlier_words.isdisjoint(("not", "was", "t", "longer")):
             yield Relation(name.text, f"{role} of", _last_person(tokens, place))
 
 
 def _role_after(tokens: list[Token], place: int) -> Iterator[Relation]:
-    """As in "Maya is my sister", "Ana, Tom's boss, ..." or "Ana is the sister of Tom"."""
+    """Read a role after a name: "Maya is my sister", "Ana is the sister of Tom"."""
     name, rest = tokens[place], tokens[place + 1 : place + 12]
     if _word(rest, 0) == "(" and _word(rest, 2) == ")":
         rest = rest[3:]
@@ -319,7 +308,7 @@ def _role_after(tokens: list[Token], place: int) -> Iterator[Relation]:
 
 
 def _deeds(tokens: list[Token], place: int) -> Iterator[Relation]:
-    """As in "Tunde owns the web app" and "The web app is owned by Tunde"."""
+    """Read "Tunde owns the web app" and "The web app is owned by Tunde"."""
     name, rest = tokens[place], tokens[place + 1 : place + 10]
     deed = _DEED.match(_phrase(rest))
     if deed:
@@ -338,7 +327,7 @@ def _deeds(tokens: list[Token], place: int) -> Iterator[Relation]:
 
 
 def _nickname(tokens: list[Token], place: int) -> Iterator[Relation]:
-    """As in "Robert goes by Bob" and "Robert (Bob) is my uncle"."""
+    """Read "Robert goes by Bob" and "Robert (Bob) is my uncle"."""
     name, rest = tokens[place], tokens[place + 1 : place + 8]
     renaming = _RENAMING.match(_phrase(rest))
     start = len(renaming[0].split()) if renaming else 1
@@ -348,7 +337,7 @@ def _nickname(tokens: list[Token], place: int) -> Iterator[Relation]:
 
 
 def _triple(tokens: list[Token]) -> Iterator[Relation]:
-    """A whole text of the form "Alice mentors Bob" is how an imported graph states a relation."""
+    """Read a whole text like "Alice mentors Bob", as an imported graph states a relation."""
     between = tokens[1:-1]
     is_plain = 0 < len(between) <= _LONGEST_ROLE and all(each.word.isalpha() for each in between)
     if is_plain and tokens[0].is_name and tokens[-1].is_name:
@@ -370,7 +359,7 @@ def _mentions(tokens: list[Token]) -> Iterator[Mention]:
 
 
 def _is_anybodys(tokens: list[Token], start: int, place: int) -> bool:
-    """As in "a good doctor", "the father of jazz" and "loves dogs", but not in "Mum rang"."""
+    """Tell whether a role is nobody's in particular, as in "a good doctor" or "loves dogs"."""
     before, word = _word(tokens, start - 1), tokens[place].word
     if {before, _word(tokens, start - 2)} & {"a", "an", "as"} or _word(tokens, place + 1) == "of":
         return True
@@ -379,7 +368,7 @@ def _is_anybodys(tokens: list[Token], start: int, place: int) -> bool:
 
 
 def _chinese_owner(before: str) -> str:
-    """Whose a role is, given the text before it."""
+    """Return the owner of a role, given the Chinese text before it."""
     holder = re.search(rf"({unspaced_roles()}|(?<![{_HAN}])[{_HAN}]{{2,3}})的$", before[-8:])
     if not holder or re.search("[我们好]|用户", holder[1]):
         return USER
@@ -404,7 +393,8 @@ def _chinese_relations(text: str) -> Iterator[Relation]:
 def _chinese_mentions(text: str) -> Iterator[Mention]:
     for found in re.finditer(unspaced_roles(), text):
         before = text[: found.start()]
-        is_trade = before.endswith(("当", "是", "个", "名", "位"))  # as in "is a doctor"
+        # In "is a doctor", the role is a trade and belongs to nobody.
+        is_trade = before.endswith(("当", "是", "个", "名", "位"))
         is_in_a_word = len(found[0]) == 1 and re.search(f"(?![我的家])[{_HAN}]$", before[-1:])
         if not (is_trade or is_in_a_word):
             yield Mention(found[0], _chinese_owner(before))

@@ -1,4 +1,7 @@
-"""What a note is about, told by its words alone: a context must not wait for a model."""
+"""Tells what a note is about from its words alone, since a context must not wait for a model.
+
+A cue is a word or a phrase that marks a subject, as "allergic" marks a limit.
+"""
 
 import re
 import string
@@ -90,7 +93,7 @@ _ANY_ROLE = re.compile(rf"(?:My|User['’]s) (?:\w+ )?(\w+) is{_NAME} [A-ZÀ-Þ]
 
 @cache
 def _phrases() -> tuple[dict[str, list[tuple[str, str]]], dict[str, str]]:
-    """Spaced cues by their longest word, and unspaced ones. Each comes with its subject."""
+    """Return the cues with their subjects: spaced ones by longest word, then unspaced ones."""
     spaced: dict[str, list[tuple[str, str]]] = {}
     unspaced: dict[str, str] = {}
     for subject, cues in _CUES.items():
@@ -104,7 +107,7 @@ def _phrases() -> tuple[dict[str, list[tuple[str, str]]], dict[str, str]]:
 
 
 def cues_in(text: str) -> dict[str, str]:
-    """The subjects that a text touches, in the order in which it does, each with its first cue."""
+    """Return the subjects that a text touches, in order, each with the first cue for it."""
     spaced, unspaced = _phrases()
     words = text[:_MOST_CHARACTERS].lower().translate(_SPACES).replace(":", " : ").split()
     line = f" ^ {' '.join(words)} "
@@ -126,7 +129,7 @@ def cues_in(text: str) -> dict[str, str]:
 
 
 def is_about_the_user(text: str, cue: str) -> bool:
-    """Whether the clause with that cue has the user, or nobody, as its subject."""
+    """Tell whether the clause that holds a cue has the user, or nobody, as its subject."""
     lowered = text[:_MOST_CHARACTERS].lower()
     start = re.search(r"(?<![a-z])" + r"\W+".join(map(re.escape, cue.split())), lowered)
     clause = re.split(r"[.,;:!_，。]", lowered[: start.start()])[-1] if start else ""
@@ -134,9 +137,10 @@ def is_about_the_user(text: str, cue: str) -> bool:
 
 
 def introduced(text: str, role: str) -> str | None:
-    """Whom a text gives that role: "Ana" for "My wife is Ana", and "" if no name is plain.
+    """Return the name of the person who gets a role in a text: "Ana" for "My wife is Ana".
 
-    None if it only mentions the role, as "Took my wife out" does.
+    The result is "" if someone is introduced but no name is plain, and None if the text only
+    mentions the role, as "Took my wife out" does.
     """
     start = text[:_MOST_CHARACTERS].lower().find(role)
     if start < 0:
@@ -152,5 +156,5 @@ def introduced(text: str, role: str) -> str | None:
 
 
 def first_word(text: str) -> str:
-    """Where a note about someone else usually has their name."""
+    """Return a text's first word, which in a note about someone else is usually their name."""
     return "".join(text[:40].translate(_SPACES).replace(":", " ").split()[:1])

@@ -1,11 +1,12 @@
 """Word lists: the grammar that carries no topic, and forms that a stemmer cannot join."""
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
+    """Return the words of a text as a set."""
     return frozenset(text.split())
 
 
-ENGLISH_GRAMMAR = _words("""
+ENGLISH_GRAMMAR = word_set("""
     a about above after again against all also am an and any anything are as at be because been
     before being below between both but by can cannot could d did do does doing down during each
     either else ever few for from further had has have having he her here hers herself him himself
@@ -18,7 +19,7 @@ ENGLISH_GRAMMAR = _words("""
 
 # German, Dutch, French, Spanish, Portuguese and Italian, without accents. Words that are also
 # common English words or names ("die", "son", "pour", "dan") are left out.
-FOREIGN_GRAMMAR = _words("""
+FOREIGN_GRAMMAR = word_set("""
     aber auch auf aus bei bist das dass dem der ein eine einem einen einer fur habe haben ich ihr
     ihre ist kein keine mein meine meinem meinen meiner mich nach nicht oder sehr sich sie sind und
     warum welche welcher welches wer wie wir wird wo zu zum zur
@@ -31,9 +32,9 @@ FOREIGN_GRAMMAR = _words("""
     che della di gli il mio nel quale sono
 """)
 
-# Indexed like any word, and left out of a query unless it is written as a name.
+# These are indexed like any word, but left out of a query unless it is written as a name.
 GRAMMAR_OR_NAME = FOREIGN_GRAMMAR | {"will", "may"}
-REQUEST_WORDS = _words("user please tell know remember recall mention mentioned kind type likely")
+REQUEST_WORDS = word_set("user please tell know remember recall mention mentioned kind type likely")
 
 # Patterns for folded text: it is about a person or seeks advice; it is a question or an order.
 PERSONAL = (
@@ -51,7 +52,8 @@ RELATIVES = (
 ASKING_OF_ONES_OWN = (
     r"^(what|whats|which|who|where|when|how|do|does|am|is|are|list)\b.{0,200}\b(i|my|we|our)\b|哪些"
 )
-THEIR_OWN = r"\bdo \w+( \w+){1,3} their\b"  # as in "How do bats find their way?": nobody's
+# In "How do bats find their way?", "their" does not make the question personal.
+THEIR_OWN = r"\bdo \w+( \w+){1,3} their\b"
 ASKING = (
     r"[?？]$|^(what|when|where|which|who|whose|why|how|is|are|does|do|did|can|explain|describe"
     r"|define|summari[sz]e|prove|convert|calculate|solve|sort|translate|write|list|compare|give"
@@ -60,7 +62,7 @@ ASKING = (
 )
 
 # A question with no other words asks for whatever happened or will.
-HAPPENINGS = _words("""
+HAPPENINGS = word_set("""
     happen happens happened happening go goes going gone went get got take took place come coming
     new year news plan plans planned booked scheduled schedule due diary calendar agenda event
     events appointment appointments thing things everything done busy say said told whats u
@@ -71,15 +73,15 @@ HAPPENINGS = _words("""
 UNSPACED_HAPPENINGS = (
     "那天|安排|计划|打算|发生|事情|哪些|哪儿|哪里|予定|出かけた|した|[份做干去忙出事要办过些啥]"
 )
-# What is asked for with these, of someone, is everything.
-OVERVIEW_WORDS = _words(
+# A question that has only these words and a person asks for everything about that person.
+OVERVIEW_WORDS = word_set(
     "everything facts details info information u abt sabes weisst uber sais tu du"
 )
 UNSPACED_OVERVIEW = "关于|说说|讲讲|介绍|一下|情况|知道|了解|些|について|知って|こと"
 # A question with one of these is about the asker's own situation, not about the world.
 HERE_AND_NOW = r"\b(now|currently|here|these days|at the moment|must|still)\b|现在|目前|今の|まだ"
 
-TIME_WORDS = _words("""
+TIME_WORDS = word_set("""
     yesterday today tonight tomorrow ago recently last next since weekend week weeks month months
     year years monday tuesday wednesday thursday friday saturday sunday january february march april
     june july august september october november december summer winter
@@ -89,7 +91,7 @@ IRREGULAR_FORMS = {
     form: forms[0]
     for forms in (
         group.split("/")
-        for group in _words("""
+        for group in word_set("""
             become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
             catch/caught child/children choose/chose/chosen come/came draw/drew/drawn
             drink/drank/drunk drive/drove/driven eat/ate/eaten fall/fell/fallen feed/fed feel/felt

@@ -1,8 +1,7 @@
-"""Text to terms, and how well each text's terms answer a query's.
+"""Splits text into words, index terms and short pieces, and tells English from other languages.
 
-Telling English, which the default models read, from other languages.
-
-Long text as short pieces, since one vector for a paragraph blurs its facts.
+A term is what a word is indexed as, usually its stem. Long text is embedded in pieces, since one
+vector for a paragraph blurs its facts.
 """
 
 import hashlib
@@ -42,7 +41,7 @@ _stemmer_lock = threading.Lock()
 
 
 def fold(text: str) -> str:
-    """The text without differences of case, accent or width."""
+    """Return a text without differences of case, accent or width."""
     if text.isascii():
         return text.lower()
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -50,18 +49,19 @@ def fold(text: str) -> str:
 
 
 def split(folded: str) -> list[str]:
+    """Return the words of a folded text."""
     if "n't" in folded or "n’t" in folded:
-        folded = _DENIAL.sub("not", folded)  # or "won't" would be a form of "win"
+        folded = _DENIAL.sub("not", folded)  # Otherwise "won't" would count as a form of "win".
     return _ASCII_WORD.findall(folded) if folded.isascii() else re.findall(_WORD, folded)
 
 
 def is_unspaced(word: str) -> bool:
-    """Whether it is in a script that puts no spaces between words."""
+    """Tell whether a word is in a script that puts no spaces between words."""
     return not word.isascii() and bool(re.match(f"[{_UNSPACED}]", word))
 
 
 def terms_of_word(word: str) -> tuple[str, ...]:
-    """What a folded word is indexed as: its stem, its pairs of characters, or nothing."""
+    """Return a folded word's terms: its stem, its pairs of characters, or none for grammar."""
     if is_unspaced(word):
         return _character_terms(word)
     return _stemmed(word[:_LONGEST_TERM])
@@ -76,7 +76,7 @@ def _stemmed(word: str) -> tuple[str, ...]:
 
 
 def _character_terms(run: str) -> tuple[str, ...]:
-    """Pairs of characters, and single Han characters, which can be words by themselves."""
+    """Return the pairs of characters, and the single Han characters, which can be words too."""
     found: list[str] = []
     for han, other in re.findall(_ONE_SCRIPT, re.sub(UNSPACED_GRAMMAR, " ", run)):
         for part in (han or other).split():
@@ -86,23 +86,24 @@ def _character_terms(run: str) -> tuple[str, ...]:
 
 
 def without(pattern: str, folded: str) -> str:
-    """The text with spaces for a pattern of unspaced words, which is slow to compile."""
+    """Blank out a pattern of unspaced words. ASCII text is spared the slow compiling of it."""
     return folded if folded.isascii() else re.sub(pattern, " ", folded)
 
 
 def terms(text: str) -> list[str]:
+    """Return the index terms of a text, in order."""
     return [term for word in split(fold(text)) for term in terms_of_word(word)]
 
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SURELY_ENGLISH = re.compile(r"\b(?:I|[Mm]y|of|at|it)\b")
-# Common in other languages, and English words or letters too: they count only in company.
+# These are common in other languages but are English too, so one alone does not count.
 _AMBIGUOUS = frozenset({"soy", "y", "vivo", "con", "para", "bin", "mit", "die", "j", "est", "ma"})
-_ENOUGH = 1000  # characters
+_ENOUGH = 1000  # This many characters are enough to tell the language.
 
 
 def may_be_english(text: str) -> bool:
-    """Whether a reader of English should try it. It errs towards no, as a misreading does harm."""
+    """Tell whether an English model should read a text. In doubt no, as a misreading does harm."""
     opening = text[:_ENOUGH]
     words = _LETTERS.findall(fold(opening))
     english = sum(word in ENGLISH_GRAMMAR for word in words)
@@ -114,14 +115,14 @@ def may_be_english(text: str) -> bool:
 
 
 def is_foreign(text: str) -> bool:
-    """Whether its script or its grammar leaves no doubt that a text is not English."""
+    """Tell whether script or grammar leaves no doubt that a text is not English."""
     words = _LETTERS.findall(fold(text))
     signs = sum(word in FOREIGN_GRAMMAR if word.isascii() else 2 for word in words)
     return signs > 1 and english_by_its_words(text) is False
 
 
 def english_by_its_words(text: str) -> bool | None:
-    """None if neither script nor grammar tells."""
+    """Tell from script and grammar whether a text is English, or return None if neither shows."""
     words = _LETTERS.findall(fold(text))
     latin = [word for word in words if word.isascii()]
     if 2 * sum(map(len, latin)) <= sum(map(len, words)):
@@ -133,26 +134,26 @@ def english_by_its_words(text: str) -> bool | None:
 
 
 def unnamed_words(text: str) -> list[str]:
-    """Without names, such as "La Paz" and "de Vries", which tell nothing of the language."""
+    """Return a text's words without names like "La Paz", which say nothing of its language."""
     return _LETTERS.findall(fold(re.sub(r"(?<=\w) (?:\w+ )?[A-Z]\w+|\bde-", "", text)))
 
 
-# Not after an initial or a title such as "Dr.".
+# A sentence does not end after an initial or a title such as "Dr.".
 _SENTENCE_END = re.compile(r"[.!?](?<!\b\w\.)(?<!\b[A-Z][a-z]\.)(?<!Mrs\.)(?=\s)|[;。！？；]")
 
 
 def cut(text: str, longest: int) -> list[str]:
-    """Each line in parts of at most `longest` characters, cut at spaces where there are any."""
+    """Cut each line into parts of at most `longest` characters, at spaces where there are any."""
     return re.findall(rf"\S(?:.{{0,{longest - 2}}}\S)?(?!\S)|\S{{1,{longest}}}", text)
 
 
 def sentences(text: str, longest: int) -> list[str]:
-    """Sentences, lines and a card's fields, cut to at most `longest` characters."""
+    """Split a text into sentences, lines and a card's fields, none longer than `longest`."""
     return cut(_SENTENCE_END.sub("\\g<0>\n", text), longest)
 
 
 def packed(parts: list[str], longest: int) -> list[str]:
-    """Neighbouring parts joined while they fit."""
+    """Join neighbouring parts for as long as they fit in `longest` characters."""
     pieces: list[str] = []
     for part in parts:
         if pieces and len(pieces[-1]) + len(part) < longest:
@@ -163,6 +164,6 @@ def packed(parts: list[str], longest: int) -> list[str]:
 
 
 def key_of(text: str) -> int:
-    """The name of a text's vector. It leaves room to add a piece's number within 63 bits."""
+    """Return the number under which a text's vector is kept. Its 62 bits leave room to add."""
     digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest) >> 2

@@ -1,4 +1,4 @@
-"""A chat model behind an OpenAI-compatible endpoint."""
+"""The interface of a chat model, and its implementation for OpenAI-compatible providers."""
 
 import logging
 import re
@@ -23,7 +23,10 @@ _OPENING, _CLOSING = "<think>", "</think>"
 
 
 def without_thinking(content: object) -> str:
-    """A message's text. Some servers leave out the opening tag, and a cut reply the closing one."""
+    """Return a reply's text without its leading <think> block.
+
+    Some servers leave out the opening tag, and a reply that was cut short lacks the closing one.
+    """
     text = str(content or "").strip()
     if text.startswith(_OPENING) or (_CLOSING in text and _OPENING not in text):
         return text.partition(_CLOSING)[2].strip()
@@ -31,7 +34,7 @@ def without_thinking(content: object) -> str:
 
 
 def stream_without_thinking(pieces: Iterator[str]) -> Iterator[str]:
-    """The same for a reply in pieces, which are held back only until it is plain what they are."""
+    """Yield a streamed reply without its <think> block, holding back no more than is needed."""
     held = ""
     for piece in pieces:
         held += piece
@@ -67,15 +70,15 @@ class ChatModel(ABC):
 
     @cached_property
     def usage(self) -> dict[str, int]:
-        """The tokens counted so far."""
+        """The numbers of tokens that this model's requests have used so far."""
         return {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
     @abstractmethod
     def complete(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
-        """The assistant's message: `role`, `content` and, if it calls tools, `tool_calls`."""
+        """Return the assistant's reply, with `role`, `content` and any `tool_calls`."""
 
     def stream(self, messages: list[Json]) -> Iterator[str]:
-        """The reply's text, in pieces."""
+        """Yield the text of the assistant's reply in pieces."""
         yield without_thinking(self.complete(messages).get("content"))
 
     def __str__(self) -> str:
@@ -83,7 +86,7 @@ class ChatModel(ABC):
 
 
 def context_length(model: ChatModel, settings: Settings) -> int | None:
-    """The tokens that a prompt and its reply have to fit in, if that is known to matter."""
+    """Return how many tokens a prompt and its reply must fit in, or None if that is no concern."""
     return settings.model_context_length or model.context_length
 
 
@@ -93,7 +96,7 @@ def configured_model(
     model: str | None = None,
     api_key: str | None = None,
 ) -> "ProviderModel | None":
-    """None when no provider is set: nothing may leave the machine then."""
+    """Return the chat model that the arguments or the settings name, or None with no provider."""
     name = (provider or settings.provider or "none").lower()
     if name == "none" and not provider and (model or api_key):
         raise ConfigError(
@@ -103,7 +106,7 @@ def configured_model(
 
 
 class ProviderModel(ChatModel):
-    """The model of one of the presets."""
+    """A chat model at one of the providers that PROVIDER can name."""
 
     def __init__(
         self, settings: Settings, provider: str, name: str | None = None, api_key: str | None = None
@@ -157,7 +160,7 @@ class ProviderModel(ChatModel):
                 self.usage[kind] += count
 
     def _check_failure(self, reply: Any) -> None:
-        """Some servers report a failure with status 200, in the reply or in its choice."""
+        """Raise for a failure that the server has reported inside a reply with status 200."""
         error = getattr(reply, "error", None)
         if error or getattr(reply, "finish_reason", None) == "error":
             raise ProviderFaultError(
@@ -173,7 +176,6 @@ class ProviderModel(ChatModel):
             raise ProviderError(f"{self} refused to answer. Try another model.")
 
     def complete(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
-        """The assistant's message, whole, in the shape in which it is to be sent back."""
         with provider_errors(self._client, self.provider, self.name):
             reply = self._request(messages, **({"tools": tools} if tools else {}))
         if not hasattr(reply, "choices"):

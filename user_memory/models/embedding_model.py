@@ -1,4 +1,4 @@
-"""A sentence-embedding model in ONNX form, run on this machine."""
+"""Runs sentence-embedding models on this machine."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _FEWEST_LETTERS_PER_TOKEN = 2.7
 
 
 def require_runtime() -> None:
-    """Raise, before anything is downloaded, on a platform that onnxruntime has no build for."""
+    """Raise `NoRuntimeError` if onnxruntime is missing, so that nothing is downloaded in vain."""
     if find_spec("onnxruntime") is None:
         raise NoRuntimeError("onnxruntime is not installed")
 
@@ -31,7 +31,7 @@ class NoRuntimeError(ModelUnavailableError):
 
 
 class MultilingualModel:
-    """The reader's multilingual base, which puts a text and its translation in one place."""
+    """The multilingual model, which gives a text and its translation nearly the same vector."""
 
     def __init__(self, progress: Progress | None, *, download: bool) -> None:
         from user_memory.models.reader import open_multilingual_encoder
@@ -39,24 +39,24 @@ class MultilingualModel:
         self._encoder = open_multilingual_encoder(progress, download=download)
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        """A row for each text."""
+        """Return one vector for each text."""
         return self._encoder.embed(texts)
 
     def embed_query(self, text: str) -> Floats:
-        """The vector to search with."""
+        """Return the vector to search with."""
         vector: Floats = self._encoder.embed([text])[0]
         return vector
 
     def is_word(self, word: str) -> bool:
-        """Its tokens are parts of words, so it cannot tell a typo."""
+        """Return False: this model's tokens are parts of words, so it cannot tell a typo."""
         return False
 
 
 class LocalModel:
-    """A model of the sentence-transformers kind. Threads may share it."""
+    """A sentence-transformers model in ONNX form. Threads may share it."""
 
     def __init__(self, files: ModelFiles) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime starts
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this when it starts.
         import onnxruntime
         from onnxruntime.capi import onnxruntime_pybind11_state as errors
         from tokenizers import Tokenizer, Truncation
@@ -83,20 +83,20 @@ class LocalModel:
         self._english_only = self._tokenizer.get_vocab_size() == _ENGLISH_BERT_VOCABULARY
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        """A row for each text; zeros for one in a language that the model does not know."""
-        # One text a run: a quantised model scales by the whole batch, which would make a text's
-        # vector depend on its company.
+        """Return one vector for each text, or zeros for a language that the model does not know."""
+        # Run one text at a time. A quantised model scales by the whole batch, which would make a
+        # text's vector depend on the other texts.
         if len(texts) < _MOST_THREADS:
             return np.array([self._vector(text) for text in texts], np.float32)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             return np.array(list(pool.map(self._vector, texts)), np.float32)
 
     def embed_query(self, text: str) -> Floats:
-        """Like `embed`, but "what is my" counts for less than the words that name the topic."""
+        """Return a query's vector, in which "what is my" counts less than the topic's words."""
         return self._vector(text, by_topic=self._english_only)
 
     def is_word(self, word: str) -> bool:
-        """Whether it is an ordinary word of the model's language, and so no typo."""
+        """Tell whether a word is in the model's vocabulary, and so is no typo."""
         return self._english_only and self._tokenizer.token_to_id(word) is not None
 
     def _vector(self, text: str, *, by_topic: bool = False) -> Floats:

@@ -1,4 +1,4 @@
-"""Reaching an OpenAI-compatible endpoint, with each failure turned into one clear line."""
+"""Opens the client of an OpenAI-compatible endpoint, and turns its failures into clear errors."""
 
 import json
 import re
@@ -35,17 +35,17 @@ _REMEDIES = {
 
 
 class ProviderFaultError(ProviderError):
-    """A timeout, a server's error or a ban: it may hit every request, or just this one."""
+    """A timeout, a server error or a ban, which may hit only this request or all of them."""
 
 
 class ProviderUnavailableError(ProviderError):
-    """The fault is the provider's or the key's, whatever was sent."""
+    """The provider, the key or the model is at fault, so every request would fail."""
 
 
 def open_client(
     settings: Settings, provider: str, api_key: str | None = None, base_url: str | None = None
 ) -> "OpenAI":
-    """The SDK's client. The key and the address default to the provider's."""
+    """Return the SDK's client. The key and the address default to the provider's own."""
     key = api_key or settings.api_key(provider) or "no-key"
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"The API key for {provider} holds a stray character. Copy it again.")
@@ -54,7 +54,7 @@ def open_client(
     return _client(key, address, settings.model_timeout)
 
 
-@lru_cache(4)  # making one is slow, and a job may go through thousands of users
+@lru_cache(4)  # Making a client is slow, and a job may go through thousands of users.
 def _client(key: str, base_url: str, timeout: float) -> "OpenAI":
     import httpx2
     from openai import OpenAI
@@ -69,7 +69,7 @@ def _client(key: str, base_url: str, timeout: float) -> "OpenAI":
 
 @contextmanager
 def provider_errors(client: "OpenAI", provider: str, model: str | None = None) -> Iterator[None]:
-    """Wrap calls on `client` for a chat `model`. The SDK has retried by the time it raises."""
+    """Turn the SDK's errors into `ProviderError`s. The SDK has retried by the time it raises."""
     import httpx2
     import openai
 
@@ -113,7 +113,7 @@ def _status_error(
             f"{answer} If it does not have {model}, set MODEL_NAME or `model=` to one that "
             f"{listing}; else check {address_settings(provider)}."
         )
-    if status == 403:  # a key without rights, or a message that moderation has flagged
+    if status == 403:  # Either the key lacks rights, or moderation has flagged a message.
         return ProviderFaultError(f"{answer} If it refuses every request, check {key}.")
     if status == 408 or status >= 500:
         return ProviderFaultError(answer)
@@ -121,18 +121,18 @@ def _status_error(
 
 
 def address_settings(provider: str) -> str:
-    """The settings that can change where this provider is reached."""
+    """Name the settings that decide where this provider is reached, for an error message."""
     return "OPENAI_BASE_URL or PROVIDER_BASE_URL" if provider == "openai" else "PROVIDER_BASE_URL"
 
 
 def not_json(provider: str) -> ProviderError:
-    """The error for a reply that is no completion at all, such as a web page."""
+    """Return the error for a reply that is no completion at all, such as a web page."""
     return ProviderUnavailableError(
         f"{provider} sent a reply that is not valid JSON. Check {address_settings(provider)}."
     )
 
 
 def complaint(body: object, client: "OpenAI") -> str:
-    """The server's reason as one short sentence, without the key, which servers echo."""
+    """Return the server's reason as one short sentence, without the key that servers may echo."""
     text = str(body.get("message", body) if isinstance(body, dict) else body or "no reason given")
     return f"{one_line(text.replace(client.api_key, '[key]'))[:300].rstrip('. ')}."

@@ -1,4 +1,4 @@
-"""Finding a model's files, and downloading them once into the Hugging Face cache."""
+"""Finds a model's files, and downloads them once into the Hugging Face cache."""
 
 import logging
 import os
@@ -50,11 +50,11 @@ class ModelUnavailableError(ProviderError):
 
 class ModelFiles(NamedTuple):
     tokenizer: Path
-    graph: Path  # or, for a model that we run on a graph of our own, its safetensors
+    graph: Path  # For a model that we run on a graph of our own, this is its safetensors file.
 
 
 def find(name: str, weights: Sequence[str] = ONNX) -> ModelFiles | None:
-    """The files in the folder `name`, else those of that hub model in the cache."""
+    """Return a model's files from the folder `name` or the Hugging Face cache, or None."""
     with suppress(OSError):
         folder = Path(name).expanduser()
         if not folder.is_dir():

@@ -1,1 +1,4 @@
-"""Ranking by words and by meaning. Import from the modules: most of them load numpy."""
+"""Ranks memories (`finder`) and messages (`messages`) by their words and their meaning.
+
+Most of these modules load numpy, so import them only where a search is made.
+"""

@@ -1,8 +1,7 @@
-"""Memories that answer a question only together with another one.
+"""Adjusts the scores of memories after their relevance to a query has been worked out.
 
-What orders hits besides their relevance: whose fact it is, how new, and how sure.
-
-Raises the memories that fit the time which a question names.
+Each step takes the scores and returns new ones. They account for the people whom a question names,
+links between memories, whose fact it is, which is newer, and the time that is asked about.
 """
 
 import re
@@ -33,25 +32,28 @@ from user_memory.search.query import (
     topical_words,
 )
 
-# How far towards a score of 1 a memory moves for being about someone whom the question names.
+# A memory about someone whom the question names moves this far towards a score of 1.
 _ASKED_FOR_ALL = 0.5
 _ASKED_FOR_A_PART = 0.25
-_HALF_AFTER = 6  # memories; "What can I cook for Maya?" must leave room for the cook's own
+# The lift halves after this many memories, since "What can I cook for Maya?" must leave room for
+# memories about the cook.
+_HALF_AFTER = 6
 
 _SEEDS = 3
 _MOST_SEED_WORDS = 100
-# How strongly one shared word links two memories.
+# One shared word of each kind links two memories this strongly.
 _NAME, _UNUSUAL_WORD, _CHARACTER_PAIR, _ORDINARY_WORD = 1.0, 0.7, 0.55, 0.45
-_COMMON_NAME = 12  # uses; a name that is everywhere links nothing
-_EARLIER = 0.8  # a later memory may update the hit, so it counts for more
-_CROWD = 4.0  # a hit has this much to give, however many memories it is linked to
+_COMMON_NAME = 12  # A name that is used more often than this links ever more weakly.
+_EARLIER = 0.8  # An earlier memory counts for less than a later one, which may update the hit.
+_CROWD = 4.0  # This caps the sum of a hit's links, however many memories it is linked to.
 _PULL = 0.75
-_PULL_OF_A_DESCRIPTION = 0.95  # the hit may only say who "my biggest client" is
+# The hit may only say who "my biggest client" is, and the answer lie in a linked memory.
+_PULL_OF_A_DESCRIPTION = 0.95
 _DESCRIPTION = re.compile(r"\b(?:my|our|the) (?=(\w+(?: \w+)?))")
 
 
 def lift_people(scores: Floats, question: str, subjects: list[Subject]) -> Floats:
-    """Raise the memories about whom the question names, though they may say only "Maya"."""
+    """Raise the memories about the people whom a question names, even if only by a role."""
     if not subjects:
         return scores
     naming = {term for subject in subjects for term in words.terms(subject.phrase)}
@@ -76,10 +78,11 @@ def second_hop(
     visible: Mask,
     is_word: Callable[[str], bool] | None,
 ) -> Floats:
-    """Draw memories towards the score of a top hit whose names or rare words they share.
+    """Raise memories towards the score of a top hit whose names or rare words they share.
 
-    "Gord does my taxes" brings "Gord's office is in Niverville". None overtakes its hit.
-    Terms that are `known` link nothing. Without `is_word`, which needs a model, only names link.
+    "Gord does my taxes" brings up "Gord's office is in Niverville". No memory overtakes the hit
+    that raised it. Terms in `known` link nothing. Without `is_word`, which needs a model, only
+    names link.
     """
     seeds = best_rows(scores, visible, _SEEDS)
     describing = words.terms(" ".join(_DESCRIPTION.findall(folded_question)[:_MOST_SEED_WORDS]))
@@ -101,7 +104,7 @@ def second_hop(
 
 
 def best_rows(scores: Floats, visible: Mask, count: int) -> list[int]:
-    """The rows of the top hits, best first."""
+    """Return the rows of at most `count` top hits, best first."""
     hits = np.flatnonzero((scores >= THRESHOLD) & visible)
     rows: list[int] = hits[np.argsort(-scores[hits], kind="stable")[:count]].tolist()
     return rows
@@ -110,8 +113,8 @@ def best_rows(scores: Floats, visible: Mask, count: int) -> list[int]:
 def _by_words(
     seed: int, known: set[str], corpus: Corpus, visible: Mask, is_word: Callable[[str], bool] | None
 ) -> Floats:
-    """From 0 to 1, how much each memory shares with the seed besides the known terms."""
-    names = corpus.reading(seed).names
+    """Return how much each memory shares with the seed, from 0 to 1, apart from `known` terms."""
+    names = corpus.people_in(seed).names
     naming = {term for name in names if name.sure for term in words.terms(name.text)}
     weights = {}
     for word in words.split(corpus.folded[seed][: _MOST_SEED_WORDS * 8])[:_MOST_SEED_WORDS]:
@@ -141,11 +144,11 @@ _OTHER_SPEAKER = 0.25
 _COMPARED = 6
 _NEARLY_AS_RELEVANT = 0.75
 _SHARED_WORDING = 0.6
-_DOUBTED = 0.5  # what a confidence of 0 leaves of a score's lead over the threshold
+_DOUBTED = 0.5  # A memory with a confidence of 0 keeps this share of its lead over the threshold.
 
 
 def own_facts_first(scores: Floats, folded_question: str, corpus: Corpus) -> Floats:
-    """ "Where do I live?" is not about where my sister lives, though it reads much like it."""
+    """Lower facts about relatives for a question about oneself, such as "Where do I live?"."""
     if _ONESELF.search(folded_question) and not _RELATIVE.search(folded_question):
         hits = np.flatnonzero(scores > THRESHOLD).tolist()
         others = [row for row in hits if _ABOUT_A_RELATIVE.match(corpus.documents[row].text)]
@@ -176,7 +179,7 @@ def rival_groups(
     visible: Mask,
     matches: list[Match],
 ) -> list[list[int]]:
-    """Groups of top hits that say nearly the same, such as the rent then and the rent now."""
+    """Group the top hits that say nearly the same, such as the old rent and the new one."""
     rows = best_rows(scores, visible, _COMPARED)
 
     asked_words = {row: {n for n, m in enumerate(matches) if m.counts[row] >= 1} for row in rows}
@@ -201,7 +204,7 @@ def rival_groups(
 
 
 def newest_first(scores: Floats, groups: list[list[int]], corpus: Corpus) -> Floats:
-    """Deal each group's scores out again, the highest to the one that was said last."""
+    """Redistribute each group's scores, so that the memory said last gets the highest."""
     for group in groups:
         by_time = sorted(group, key=lambda row: (corpus.times[row], scores[row]))
         scores[by_time] = np.sort(scores[group])
@@ -209,18 +212,18 @@ def newest_first(scores: Floats, groups: list[list[int]], corpus: Corpus) -> Flo
 
 
 def sure_ones_first(scores: Floats, corpus: Corpus) -> Floats:
-    """A doubtful memory ranks lower, and is still a hit."""
+    """Lower the memories of low confidence, but not below the threshold."""
     lead = (scores - THRESHOLD).clip(min=0)
     lowered: Floats = scores - lead * (1 - corpus.confidences) * (1 - _DOUBTED)
     return lowered
 
 
 def _wording(corpus: Corpus, row: int) -> frozenset[str]:
-    """Its words, without the names and numbers: those are what an update changes."""
+    """Return a memory's words without names and numbers, which are what an update changes."""
     document = corpus.documents[row]
     if document not in corpus.wordings:
         text = document.text[:1000]
-        for name in corpus.reading(row).names:
+        for name in corpus.people_in(row).names:
             text = text.replace(name.text, "0") if name.sure else text
         spoken = words.split(re.sub(r"\d[\d.,:]*", "0", words.fold(text)))
         parts: set[str] = set()
@@ -231,11 +234,11 @@ def _wording(corpus: Corpus, row: int) -> frozenset[str]:
 
 
 def _roles(corpus: Corpus, row: int) -> set[str]:
-    roles = {role_of(mention.role) for mention in corpus.reading(row).mentions}
+    roles = {role_of(mention.role) for mention in corpus.people_in(row).mentions}
     return set(filter(known_role, roles))
 
 
-# How well a memory fits. One whose text puts it in the time asked for gets up to 1.
+# These say how well a memory fits a time. One whose text puts it in that time gets up to 1.
 _ONLY_SAID_THEN = 0.5
 _SAID_THEN_OF_ANOTHER_TIME = 0.35
 _VAGUEST = 0.3  # "in 2025" does not say much about March
@@ -247,7 +250,7 @@ _YEAR = timedelta(366)
 
 
 def time_asked(question: str, today: date) -> AskedTime | None:
-    """The days that the question is about, if any. "What are my plans?" is about all to come."""
+    """Return the days that a question is about, or None. "My plans" means a year ahead."""
     is_open = _names_no_topic(question)
     if not (is_open or may_tell_time(question)):
         return None
@@ -262,7 +265,10 @@ def time_asked(question: str, today: date) -> AskedTime | None:
 def lift_timely(
     scores: Floats, coverage: Floats, corpus: Corpus, asked: AskedTime, today: date
 ) -> Floats:
-    """A time is no filter: "What should I cook today?" still finds an allergy of last year."""
+    """Raise the memories that fit the time which a question names.
+
+    The time is not a filter: "What should I cook today?" still finds an allergy of last year.
+    """
     fit = _fits(corpus, asked, today)
     if _names_no_topic(asked.rest):
         # "Swims on Tuesdays" has no date, and still answers "What do I do on Tuesday?"
@@ -279,20 +285,22 @@ def lift_timely(
 
 
 def _names_no_topic(question: str) -> bool:
-    """Whether it asks for whatever happens, as "What did I do?" does."""
+    """Tell whether a question asks for whatever happens, as "What did I do?" does."""
     plain = words.without(UNSPACED_HAPPENINGS, words.fold(question))
     return HAPPENINGS.issuperset(topical_words(plain))
 
 
 def _fits(corpus: Corpus, asked: AskedTime, today: date) -> Floats:
+    """Return how well each memory fits the time asked about, from 0 to 1."""
     spans, fit = asked.spans, np.zeros_like(corpus.lengths)
     if asked.future:
         spans = [Span(max(span.first, today), span.last) for span in spans if span.last >= today]
     else:
         for span in spans:
-            last = span.last.toordinal() + (span.days <= 7)  # a day's news is often told the next
+            # A day's news is often told on the next day.
+            last = span.last.toordinal() + (span.days <= 7)
             fit[(corpus.days >= span.first.toordinal()) & (corpus.days <= last)] = _ONLY_SAID_THEN
-    for row, told in corpus.told_times().items():
+    for row, told in corpus.named_times().items():
         overlaps = [_overlap(one, span, today) for one in told for span in spans]
         fit[row] = max([*overlaps, _SAID_THEN_OF_ANOTHER_TIME if fit[row] else 0])
     return fit

@@ -1,4 +1,4 @@
-"""Named arrays as one checked blob, read back without copying."""
+"""Stores named numpy arrays as one blob with a checksum, and reads them back without copying."""
 
 import json
 import struct
@@ -12,7 +12,8 @@ from user_memory.core.records import Json
 
 Arrays = dict[str, NDArray[Any]]
 
-_PREFIX = struct.Struct("<II")  # checksum of the rest, length of the header
+# A blob starts with a checksum of the rest, and the length of its header.
+_PREFIX = struct.Struct("<II")
 _ALIGNMENT = 8
 
 
@@ -21,6 +22,7 @@ def _padded(data: bytes) -> bytes:
 
 
 def pack(arrays: Arrays, facts: Json | None = None) -> bytes:
+    """Return one blob that holds the arrays and a small JSON object."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     header = _padded(json.dumps([facts or {}, layout]).encode())
     body = b"".join([header, *(_padded(array.tobytes()) for array in arrays.values())])
@@ -28,7 +30,7 @@ def pack(arrays: Arrays, facts: Json | None = None) -> bytes:
 
 
 def unpack(blob: bytes | None) -> tuple[Arrays, Json] | None:
-    """What `pack` was given, or None for a blob that is missing or damaged."""
+    """Return what `pack` was given, or None for a blob that is missing or damaged."""
     if not blob or len(blob) <= _PREFIX.size:
         return None
     checksum, length = _PREFIX.unpack_from(blob)

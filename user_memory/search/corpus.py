@@ -1,4 +1,4 @@
-"""A list of memories, indexed by their words."""
+"""The word index of a list of memories, which is kept in memory and extended after each add."""
 
 import string
 from array import array
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from user_memory.core.times import date_of, instant
 from user_memory.language import words
 from user_memory.language.dates import Span, told_spans
-from user_memory.language.relations import Reading, read
+from user_memory.language.relations import PeopleInText, read
 from user_memory.language.words import Floats, key_of, packed, sentences
 from user_memory.search.query import Vocabulary
-from user_memory.search.vector_search import Texts
+from user_memory.search.vector_search import KeyedTexts
 
 Mask = NDArray[np.bool]
 Number = TypeVar("Number", bound=np.generic)
@@ -27,19 +27,20 @@ _IN_A_WORD = frozenset(string.ascii_letters + string.digits)
 
 
 class Document(NamedTuple):
-    """What search knows of a memory."""
+    """A memory as search sees it."""
 
     text: str
-    keywords: str = ""  # tags, a card's key, the id: found by words, not by meaning
-    said: str = ""  # a time stamp
+    keywords: str = ""  # Tags, a card's key and the speaker are found by words, not by meaning.
+    said: str = ""  # This is the time at which it was said.
     confidence: float = 1.0
-    person: str = ""  # whom it is about, where a card or an import says so
-    relationship: str = ""  # what that person is to the user
-    former: tuple[str, ...] = ()  # the texts that it superseded: found by meaning, not by words
+    person: str = ""  # A card or an import may say whom the memory is about.
+    relationship: str = ""  # This is what that person is to the user.
+    # The texts that the memory superseded are found by meaning, not by words.
+    former: tuple[str, ...] = ()
     speaker: str = ""  # Who said it, where a conversation has several.
 
     def pieces(self) -> list[str]:
-        """What is embedded: the whole text, each sentence if it has several, the former texts."""
+        """Return the texts to embed: the whole, each of several sentences, and superseded texts."""
         parts = sentences(self.text, _PIECE)
         if len(parts) > _MOST_PIECES:
             parts = packed(parts, _PIECE)
@@ -49,22 +50,25 @@ class Document(NamedTuple):
 
 class _Analysis(NamedTuple):
     folded: str
-    terms: bytes  # term numbers
+    terms: bytes  # These are the terms' numbers, packed as 32-bit integers.
     pieces: list[str]
     keys: bytes
 
 
 class Corpus:
-    """The word index of one list of documents. It reuses the work done for the list before."""
+    """The word index of a list of documents. A row is a document's place in that list.
+
+    It reuses the work that was done for the list `before`.
+    """
 
     def __init__(self, documents: Sequence[Document], before: "Corpus | None") -> None:
         self.documents = documents
         self._numbers: dict[str, int] = before._numbers if before else {}
-        self._readings: dict[Document, Reading] = before._readings if before else {}
+        self._people_in: dict[Document, PeopleInText] = before._people_in if before else {}
         self._found: dict[str, list[int]] = {}
         self.wordings: dict[Document, frozenset[str]] = before.wordings if before else {}
         if before and documents[: len(before.documents)] == before.documents:
-            # The usual change: some were added.
+            # Usually documents were only appended.
             self._extend(before, list(map(self._analyse, documents[len(before.documents) :])))
         else:
             known = dict(zip(before.documents, before._rows, strict=True)) if before else {}
@@ -87,7 +91,7 @@ class Corpus:
         return _Analysis(words.fold(text), terms.tobytes(), pieces, keys.tobytes())
 
     def _extend(self, kept: "Corpus | None", rows: list[_Analysis]) -> None:
-        """Fill the columns: those of `kept`, followed by the rows of the remaining documents."""
+        """Set each column to that of `kept`, followed by the values of the added documents."""
         start = len(kept.documents) if kept else 0
         added = self.documents[start:]
         sizes = np.array([len(row.terms) // 4 for row in rows], np.intp)
@@ -127,19 +131,21 @@ class Corpus:
         self._keys = joined("_keys", keys)
         self.first_pieces = joined("first_pieces", piece_ends - counts)
         self.former_pieces = joined("former_pieces", np.array(former, np.intp))
-        self.texts = Texts("memories", self._keys, lambda places: [pieces[at] for at in places])
+        self.texts = KeyedTexts(
+            "memories", self._keys, lambda places: [pieces[at] for at in places]
+        )
 
-    def reading(self, row: int) -> Reading:
-        """What a document says of people and things, worked out when first asked for."""
+    def people_in(self, row: int) -> PeopleInText:
+        """Return the names, relations and roles in a document, which is read on first use."""
         document = self.documents[row]
-        if document not in self._readings:
-            self._readings[document] = read(document.text, document.person, document.relationship)
+        if document not in self._people_in:
+            self._people_in[document] = read(document.text, document.person, document.relationship)
         if document.speaker and len(self.speakers) > 1:
-            return self._readings[document].said_by(document.speaker)
-        return self._readings[document]
+            return self._people_in[document].said_by(document.speaker)
+        return self._people_in[document]
 
-    def told_times(self) -> dict[int, tuple[Span, ...]]:
-        """By row, the times that the documents' texts name, read when first asked for."""
+    def named_times(self) -> dict[int, tuple[Span, ...]]:
+        """Return, by row, the times that the documents' texts name. They are read on first use."""
         done, told = self._told
         if done < len(self.documents):
             unread = enumerate(self.documents[done:], done)
@@ -149,18 +155,18 @@ class Corpus:
         return told
 
     def counts(self, term: str) -> Floats:
-        """How often the term is in each document."""
+        """Return how often a term is in each document."""
         if term not in self._numbers:
             return self._nowhere
         return np.bincount(self.rows_with(term), minlength=len(self.lengths)).astype(np.float32)
 
     def rows_with(self, term: str) -> NDArray[np.intp]:
-        """The row of each use of the term."""
+        """Return the row of each use of a term."""
         rows: NDArray[np.intp] = self._holders[self._terms == self._numbers.get(term, -1)]
         return rows
 
     def containing(self, needle: str) -> list[int]:
-        """The documents that have this folded text."""
+        """Return the rows of the documents that contain a folded text anywhere."""
         rows, at = [], self._all_folded.find(needle) if needle else -1
         while at >= 0:
             rows.append(bisect_right(self._starts, at) - 1)
@@ -168,11 +174,11 @@ class Corpus:
         return rows
 
     def holding(self, needle: str) -> list[int]:
-        """Those where it is not part of a word."""
+        """Return the rows of the documents that contain a folded text as whole words."""
         return [row for row in self.containing(needle) if stands_alone(needle, self.folded[row])]
 
     def with_word(self, word: str) -> list[int]:
-        """Those that have a name or a role, in the singular or the plural."""
+        """Return the rows of the documents that have a name or a role, singular or plural."""
         if word not in self._found:
             forms = (word, f"{word}s")
             self._found[word] = [
@@ -188,7 +194,7 @@ def _day(stamp: str) -> int:
 
 
 def stands_alone(needle: str, text: str) -> bool:
-    """Whether the text has the needle other than as a part of a word."""
+    """Tell whether a text contains the needle other than as a part of a word."""
     checks_start, checks_end = needle[:1] in _IN_A_WORD, needle[-1:] in _IN_A_WORD
     at = text.find(needle)
     while at >= 0:

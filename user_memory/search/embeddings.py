@@ -1,10 +1,4 @@
-"""What turns text into vectors: the local model, an endpoint, or a class of your own.
-
-Moves a question's vector towards the notes that usually answer it.
-
-"Which dishes should I try?" is far from "I am vegan" for a similarity model. `topics.bin` holds,
-for each line of `topics.tsv`, each built-in model's mean vector of the questions and of the notes.
-"""
+"""Embedders, which turn text into vectors with a local model, an endpoint or a class of yours."""
 
 import logging
 import threading
@@ -63,7 +57,7 @@ _loading = threading.Lock()
 
 
 def unit(vectors: Floats) -> Floats:
-    """Each row scaled to length 1."""
+    """Return the vectors scaled to length 1."""
     lengths = np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
     return np.asarray(vectors / lengths, np.float32)
 
@@ -74,34 +68,34 @@ class Embedder(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """Vectors are kept under this name, so it must change when they would."""
+        """The name under which vectors are kept. It must change whenever the vectors would."""
 
     @abstractmethod
     def embed(self, texts: Sequence[str]) -> Floats:
-        """One row for each text, of any length. A row of zeros matches nothing."""
+        """Return one vector for each text. They need not have length 1, and zeros match nothing."""
 
     def ready(self, progress: Progress | None = None) -> bool:
-        """False if search must do without meaning. `progress` counts the bytes of a download."""
+        """Load or fetch the model, and tell whether it can be used. `progress` counts bytes."""
         return True
 
     def embed_query(self, query: str) -> Floats:
-        """The vector to search with, for a model that treats questions differently."""
+        """Return the vector to search with. Override this if questions are embedded differently."""
         return unit(self.embed([query])[0])
 
     def is_word(self, word: str) -> bool:
-        """True if the word is known to be spelt correctly."""
+        """Tell whether a word is known to be spelt correctly."""
         return False
 
     @cached_property
     def floor(self) -> float:
-        """The cosine of unrelated texts, which is near 0 for some models and 0.8 for others."""
+        """The usual cosine of unrelated texts: near 0 for some models and 0.8 for others."""
         vectors = unit(self.embed(_UNRELATED))
         cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
         return float(np.clip(np.median(cosines), 0, 0.9))
 
 
 class LocalEmbedder(Embedder):
-    """`multilingual`, or an ONNX model from Hugging Face or a folder. Loaded once a process."""
+    """Runs `multilingual`, or an ONNX model from Hugging Face or a folder, on this machine."""
 
     def __init__(self, model: str) -> None:
         is_multilingual = model.lower() in (MULTILINGUAL, model_files.MULTILINGUAL.lower())
@@ -137,7 +131,7 @@ class LocalEmbedder(Embedder):
         return True
 
     def problem(self) -> ModelUnavailableError | None:
-        """Why the model cannot be used as it is now, if it cannot."""
+        """Load the model without downloading it, and return the error if that fails."""
         try:
             self.model()
         except ModelUnavailableError as error:
@@ -147,7 +141,7 @@ class LocalEmbedder(Embedder):
     def model(
         self, *, download: bool = False, progress: Progress | None = None
     ) -> LocalModel | MultilingualModel:
-        """The loaded model. `progress` counts the bytes of a download."""
+        """Return the model, which is loaded once a process. `progress` counts downloaded bytes."""
         if self._name not in _models:
             with _loading:
                 if self._name not in _models:
@@ -171,9 +165,9 @@ def _remedy(error: ModelUnavailableError) -> str:
 
 
 class OpenAIEmbedder(Embedder):
-    """An OpenAI-compatible embeddings endpoint. Texts and queries are sent to it."""
+    """Sends texts and queries to an OpenAI-compatible embeddings endpoint."""
 
-    _BATCH, _SMALL_BATCH = 64, 10  # some servers take no more than 10 inputs
+    _BATCH, _SMALL_BATCH = 64, 10  # Some servers take no more than 10 inputs a request.
     _MOST_BYTES = 6_000  # A token has at least one, so a text stays within the usual 8,192 tokens.
 
     def __init__(
@@ -206,7 +200,7 @@ class OpenAIEmbedder(Embedder):
             return np.concatenate([self._request(batch) for batch in batches])
         except (ProviderFaultError, ProviderUnavailableError):
             raise
-        except ProviderError:  # it refused this request, perhaps for its size
+        except ProviderError:  # The server refused this request, perhaps for its size.
             if min(size, len(texts)) <= self._SMALL_BATCH:
                 raise
         self._batch = self._SMALL_BATCH
@@ -234,7 +228,7 @@ class OpenAIEmbedder(Embedder):
 
 
 def configured_embedder(settings: Settings) -> Embedder | None:
-    """The one that EMBEDDING_MODEL names."""
+    """Return the embedder that EMBEDDING_MODEL names, or None for "none"."""
     name = settings.embedding_model or "none"
     if name.lower() == "none":
         return None
@@ -244,7 +238,7 @@ def configured_embedder(settings: Settings) -> Embedder | None:
 
 
 def model_state(settings: Settings) -> tuple[bool, str]:
-    """Whether search works as it is set up, and one line about it. Uses no network."""
+    """Tell whether the search model is usable, with a line about it. This uses no network."""
     embedder = configured_embedder(settings)
     if embedder is None:
         return True, "EMBEDDING_MODEL is none: search uses words only."
@@ -274,7 +268,7 @@ def fetch_model(settings: Settings, progress: Progress | None = None) -> None:
         raise ProviderError(f"{error}. Check the network and EMBEDDING_MODEL.") from None
 
 
-_OFF_TOPIC = 0.2  # up to this cosine with a topic's questions, the query is left alone
+_OFF_TOPIC = 0.2  # A query is left alone unless its cosine with a topic's questions exceeds this.
 _STRONGEST = 0.35
 _PULL = 2.5
 _TEMPERATURE = 0.05
@@ -288,7 +282,12 @@ def _topics(model: str) -> Floats | None:
 
 
 def towards_answers(query: Floats, model: str) -> Floats:
-    """The moved vector; the same one for a model that has no topics."""
+    """Move a question's vector towards the notes that usually answer questions on its topic.
+
+    To a similarity model, "Which dishes should I try?" is far from "I am vegan". For each line of
+    `topics.tsv`, `topics.bin` holds the mean vectors of its questions and of its notes. Only the
+    built-in models have them, and another model's vector is returned as it is.
+    """
     fitted = _topics(model)
     if fitted is None:
         return query

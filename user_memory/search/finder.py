@@ -1,6 +1,7 @@
-"""Choosing which memories to search, and handing them to the ranking.
+"""Ranks a user's memories against a query.
 
-Scores a user's memories against a query.
+`Finder` turns a ledger's memories into documents and applies the filters. `MemorySearch` scores the
+documents by words and by meaning, and then runs the steps of `adjustments`.
 """
 
 import logging
@@ -29,28 +30,28 @@ from user_memory.search.corpus import Corpus, Document, Mask
 from user_memory.search.people import People
 from user_memory.search.query import (
     THRESHOLD,
-    Kind,
     Match,
     Query,
+    QueryKind,
     bm25,
     relative,
     word_coverage,
 )
 from user_memory.search.vector_search import VectorSearch
 
-Former = dict[str, tuple[str, ...]]
+SupersededTexts = dict[str, tuple[str, ...]]
 
 _MOST_FORMER = 2
 
 
 class _Candidates(NamedTuple):
-    """The memories of one ledger, row for row with their documents."""
+    """The memories of one ledger, and their documents in the same order."""
 
     ledger: Ledger
     memories: list[Memory]
     documents: list[Document]
-    expiring: list[int]  # the rows that have an expiry
-    former: Former
+    expiring: list[int]  # These are the rows of the memories that have an expiry.
+    former: SupersededTexts
 
 
 class Finder:
@@ -70,7 +71,7 @@ class Finder:
         threshold: float | None,
         progress: Progress | None,
     ) -> list[tuple[Memory, float]]:
-        """The memories that pass the filters and the threshold, with their scores, best first."""
+        """Return the memories that pass the filters and the threshold, with scores, best first."""
         query = checked_query(query, threshold)
         candidates = self._candidates(ledger, filters)
         visible = _visible(candidates, filters)
@@ -83,7 +84,7 @@ class Finder:
         return hits
 
     def people(self, ledger: Ledger, filters: Filters) -> tuple[People, list[Memory]]:
-        """The graph of the memories that pass the filters, and the memory of each of its rows."""
+        """Return the people in the memories that pass the filters, and the memory of each row."""
         candidates = self._candidates(ledger, filters)
         graph = self._search.people(candidates.documents, _visible(candidates, filters))
         return graph, candidates.memories
@@ -91,7 +92,7 @@ class Finder:
     def score_texts(
         self, query: str, texts: list[str], threshold: float | None
     ) -> list[tuple[int, float]]:
-        """The places and scores of those that pass, for texts that are not memories."""
+        """Score texts that are not memories, and return the place and score of each that passes."""
         documents = [Document(text) for text in texts]
         return sorted(MemorySearch(self._vector_search).rank(query, documents, threshold))
 
@@ -120,19 +121,20 @@ class Finder:
         self._last = candidates if filters.as_of is None else None
         return candidates
 
-    def _former(self, ledger: Ledger) -> Former:
-        """By a memory's id, the latest texts that it superseded, directly or through others.
+    def _former(self, ledger: Ledger) -> SupersededTexts:
+        """Return, by memory id, the latest texts that it superseded, directly or through others.
 
-        "Moved to uv" says less about package managers than the memory that it replaced.
+        They help to find it: "Moved to uv" says less about package managers than the memory that it
+        replaced.
         """
-        former: Former = {}
+        former: SupersededTexts = {}
         for entry in ledger.archive:
             if entry.ending is Ending.SUPERSEDED and entry.successor and not entry.restored_by:
                 texts = (*former.get(entry.memory.id, ()), self._text(entry.memory))
                 former[entry.successor] = (*former.get(entry.successor, ()), *texts)[-_MOST_FORMER:]
         return former
 
-    def _documents(self, memories: Iterable[Memory], former: Former) -> list[Document]:
+    def _documents(self, memories: Iterable[Memory], former: SupersededTexts) -> list[Document]:
         def document(memory: Memory) -> Document:
             text, keywords = self._text(memory), memory.tags
             fields = memory.content if isinstance(memory.content, dict) else {}
@@ -176,15 +178,17 @@ def _visible(candidates: _Candidates, filters: Filters) -> Mask:
 
 log = logging.getLogger(__name__)
 
-ALWAYS_IN_FULL = 2_000  # memories; among more, a search spends little time on missing vectors
+# Among more memories than this, a search spends only a short time on missing vectors.
+ALWAYS_IN_FULL = 2_000
 SECONDS_FOR_VECTORS = 0.5
 
-_EXACT = 0.8  # only a document that has the whole query, as whole words, scores above this
-_MOST_READ = 90  # of the memories that have one name or role, the first and latest so many
-_FORMER = 0.9  # what a superseded text counts for, towards the memory that took its place
+_EXACT = 0.8  # Only a document that has the whole query, as whole words, scores above this.
+_MOST_READ = 90  # A search reads at most this many of the memories that have one name or role.
+_FORMER = 0.9  # A superseded text counts this much towards the memory that took its place.
 _NEAREST = 5
 _ALLOWANCE = 0.045  # "Which ... do I ...?" expects an answer, so its nearest may be further off
-_UNFAMILIAR, _FAMILIAR = 0.4, 0.8  # shares of a question's words that its nearest memories have
+# A question is familiar if its nearest memories have a large share of its words.
+_UNFAMILIAR, _FAMILIAR = 0.4, 0.8
 
 
 class MemorySearch:
@@ -204,7 +208,7 @@ class MemorySearch:
         today: date | None = None,
         progress: Progress | None = None,
     ) -> list[tuple[int, float]]:
-        """The rows and scores of the visible documents that pass, best first, then newest."""
+        """Return the row and score of each visible document that passes, best and newest first."""
         if documents and not self._corpus:
             with self._vector_search.loading():
                 self._index(documents)
@@ -218,11 +222,11 @@ class MemorySearch:
     def scores(
         self, query: str, documents: Sequence[Document], progress: Progress | None = None
     ) -> list[float]:
-        """A score from 0 to 1 for each document."""
+        """Return a score from 0 to 1 for each document."""
         return [score for _, score in sorted(self.rank(query, documents, 0, progress=progress))]
 
     def people(self, documents: Sequence[Document], visible: Mask) -> People:
-        """Who and what the visible documents name."""
+        """Return the graph of the people and things that the visible documents name."""
         return People(self._index(documents), visible)
 
     def build(self, documents: Sequence[Document], progress: Progress | None = None) -> None:
@@ -231,7 +235,7 @@ class MemorySearch:
             self._vector_search.build(self._index(documents).texts, progress)
 
     def forget(self, surviving: Sequence[Document]) -> None:
-        """Destroy the vectors of all other memories."""
+        """Destroy the vectors of all memories but the surviving ones."""
         self._corpus = None
         keys = (key_of(piece) for document in surviving for piece in document.pieces())
         self._vector_search.retain("memories", lambda: np.fromiter(keys, np.int64))
@@ -270,7 +274,7 @@ class MemorySearch:
             scores = adjustments.lift_timely(scores, coverage, corpus, when, today)
 
         rivals = adjustments.rival_groups(scores, corpus, visible, matches)
-        if not when and asked.kind is not Kind.KEYWORDS:
+        if not when and asked.kind is not QueryKind.KEYWORDS:
             is_word = None if closeness is None else self._vector_search.is_word
             passed = " ".join(name for subject in subjects for name in subject.by_way_of)
             known = {*asked.terms, *words.terms(" ".join((passed, *corpus.speakers)))}
@@ -283,14 +287,14 @@ class MemorySearch:
     def _closeness(
         self, topic: str, asked: Query, corpus: Corpus, progress: Progress | None
     ) -> Floats | None:
-        """The similarity of each document's best piece; NaN for one without vectors."""
+        """Return the similarity of each document's best piece, or NaN if it has no vector."""
         count = len(corpus.documents)
         seconds = math.inf if count <= ALWAYS_IN_FULL else SECONDS_FOR_VECTORS
         pieces = self._vector_search.similarities(topic, corpus.texts, progress, seconds)
         if pieces is None:
             return None
         # A question may match what a memory replaced. Who looks up "Leeds" does not want Bristol.
-        pieces[corpus.former_pieces] *= 0 if asked.kind is Kind.KEYWORDS else _FORMER
+        pieces[corpus.former_pieces] *= 0 if asked.kind is QueryKind.KEYWORDS else _FORMER
         closeness: Floats = np.fmax.reduceat(pieces, corpus.first_pieces)
         missing = np.count_nonzero(np.isnan(closeness))
         if missing and count > ALWAYS_IN_FULL:
@@ -318,8 +322,11 @@ def _relevance(
     closeness: Floats | None,
     visible: Mask,
 ) -> Floats:
-    """By words and meaning. A question without "I" or "we" must first show that it is about these
-    memories and not about the world: by one close match, or by speaking in their words."""
+    """Score each document by its words and its meaning.
+
+    A question without "I" or "we" may be about the world. It gets loose matches only if it has one
+    close match, or uses the words of its nearest memories.
+    """
 
     def evidence(familiar: float) -> Floats:
         scores = asked.evidence(coverage, closeness, familiar)
@@ -327,7 +334,7 @@ def _relevance(
             return np.where(np.isnan(closeness), asked.evidence(coverage, None, familiar), scores)
         return scores
 
-    if asked.kind is not Kind.GENERAL:
+    if asked.kind is not QueryKind.GENERAL:
         return evidence(0)
     loose = evidence(1)
     nearest = adjustments.best_rows(loose, visible, _NEAREST)
@@ -348,6 +355,7 @@ def _lift_named(scores: Floats, literals: list[str], corpus: Corpus) -> Floats:
 
 
 def _exact_first(scores: Floats, folded: str, corpus: Corpus) -> Floats:
+    """Put the documents that contain the whole query above all others."""
     scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
     inside, exact = corpus.containing(folded), corpus.holding(folded)
     scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)

@@ -1,6 +1,7 @@
-"""What the index records about a message besides its terms.
+"""The word index of a history, with each message's time, speaker and traits.
 
-The word index of a history: stored segments, and a short tail that is read each time.
+A history can be too long to read at every start, so its index is kept in the store's cache as a few
+segments. The latest messages form a short tail that is indexed afresh each time.
 """
 
 import re
@@ -29,7 +30,7 @@ from user_memory.storage.base import Cache, MemoryStore
 
 _PIECE = 600
 _MOST_PIECES = 4
-# A title or a capitalised word, but not one that greets or thanks the listener.
+# This finds a quoted title or a capitalised word, but not a name that is greeted or thanked.
 _NAME = re.compile(r'["“]| [A-Z][a-z](?<=[a-z]...)(?<!Hey...)(?<!Hi...)(?<!Thanks...)')
 _DEED = re.compile(
     r"\b(?:I|[Ww]e)(?:['’]ve| have)? (?:just |also |even |\w+ly )?"
@@ -38,7 +39,7 @@ _DEED = re.compile(
 
 
 class Trait(IntEnum):
-    """A bit's place in the number that `traits_of` gives."""
+    """A yes-or-no property of a message. Its value is its bit in the result of `traits_of`."""
 
     BY_USER = 0
     BY_ASSISTANT = 1
@@ -52,18 +53,18 @@ class Trait(IntEnum):
 
 
 def pieces_of(message: Message) -> list[str]:
-    """What is embedded. The rest of a long message is found by its words."""
+    """Return the texts to embed for a message. The rest of a long one is found by its words."""
     text = message.content[: _PIECE * _MOST_PIECES].replace("\n", " ")
     return cut(text, _PIECE)[:_MOST_PIECES] or ["..."]
 
 
 def vector_key(message: Message) -> int:
-    """The key of the first piece; the others count up from it."""
+    """Return the vector key of a message's first piece. The other pieces count up from it."""
     return key_of(message.content)
 
 
 def traits_of(message: Message, used: Set[str]) -> int:
-    """Its traits as bits. `used` has its words."""
+    """Return a message's traits as bits, given the set of words that it uses."""
     start = message.content[:_PIECE]
     holds = {
         Trait.BY_USER: message.role == "user",
@@ -80,27 +81,28 @@ def traits_of(message: Message, used: Set[str]) -> int:
 
 
 def days_told(message: Message) -> tuple[int, int]:
-    """The first and the last day that it speaks of, as ordinals; zeros if it names no time."""
+    """Return the first and last day that a message speaks of, as ordinals, or two zeros."""
     if message.role == "assistant" and len(message.content) > _PIECE:
-        return 0, 0  # an essay's dates are seldom the user's, and slow to read
+        return 0, 0  # The dates in a long reply are seldom the user's, and are slow to read.
     span = happens(message.content[:_PIECE], message.timestamp)
     return (span.first.toordinal(), span.last.toordinal()) if span else (0, 0)
 
 
 _PREFIX = "words."
-_FORMAT = 5  # raise it when terms, traits or pieces change
+_FORMAT = 5  # Raise this when the terms, traits, days or pieces of a message change.
 
 # A segment is built in memory, so these bound the memory that a build needs.
 _MOST_MESSAGES = 20_000
 _MOST_POSTINGS = 400_000
-_LONGEST_TAIL = 5_000  # messages and postings together
+# The unsaved end of an index may hold this many messages and postings together.
+_LONGEST_TAIL = 5_000
 
 _ROW = np.dtype(
     [
         ("seq", "i8"),
         ("time", "f8"),
-        ("day", "i4"),  # as an ordinal, on the speaker's clock
-        ("tells from", "i4"),  # the days that it speaks of
+        ("day", "i4"),  # Days are ordinals, on the speaker's clock.
+        ("tells from", "i4"),  # These two are the days that the message speaks of.
         ("tells until", "i4"),
         ("session", "i8"),
         ("speaker", "u2"),
@@ -113,7 +115,9 @@ _ROW = np.dtype(
 COLUMNS: tuple[str, ...] = _ROW.names or ()
 
 
-Stamp = tuple[int, str]  # the last `seq`, and the history's fingerprint up to it
+HistoryVersion = tuple[
+    int, str
+]  # A history's version is its last `seq`, and its fingerprint up to there.
 
 
 def _name(after: int) -> str:
@@ -121,7 +125,7 @@ def _name(after: int) -> str:
 
 
 class Segment:
-    """The visible messages with `after < seq <= last`, and the postings of their terms."""
+    """The index of the visible messages with `after < seq <= last`."""
 
     def __init__(self, arrays: Arrays, facts: Json) -> None:
         self.arrays, self.facts, self.name = arrays, facts, _name(facts["after"])
@@ -132,13 +136,14 @@ class Segment:
         return int(self.facts["last"] - self.facts["after"]) + len(self.arrays["rows"])
 
     def postings(self, term: str) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the rows that have a term, and how often each has it."""
         number = self.vocabulary.number(term)
         start, end = (0, 0) if number is None else self.arrays["starts"][number : number + 2]
         return self.arrays["rows"][start:end], self.arrays["counts"][start:end]
 
 
 def _build_segment(messages: Iterator[Message], after: int, end: int) -> Segment:
-    """Take messages until the segment is full."""
+    """Index messages from the iterator until it ends or the segment is full."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     speakers: dict[str, int] = defaultdict(count().__next__)
     terms, counts, sizes, rows = array("i"), array("i"), [], []
@@ -185,7 +190,7 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> Segment
 
 
 class MessageIndex:
-    """Every visible message, a session's messages side by side in the order they were said."""
+    """The segments joined into one index, in which each session's messages are adjacent."""
 
     def __init__(self, segments: list[Segment]) -> None:
         self._segments = segments
@@ -218,6 +223,7 @@ class MessageIndex:
 
 
 def delete_index(cache: Cache, keep: Sequence[Segment] = ()) -> None:
+    """Delete the stored segments of a history's index, except those to `keep`."""
     kept = {segment.name for segment in keep}
     for name in cache.names():
         if name.startswith(_PREFIX) and name not in kept:
@@ -225,9 +231,9 @@ def delete_index(cache: Cache, keep: Sequence[Segment] = ()) -> None:
 
 
 def updated_segments(
-    store: MemoryStore, user_id: str, stamp: Stamp, progress: Progress | None = None
+    store: MemoryStore, user_id: str, stamp: HistoryVersion, progress: Progress | None = None
 ) -> list[Segment]:
-    """The index of the history as it was at `stamp`, brought up to date if it is far behind."""
+    """Return the segments that index the history at that version, building any that are missing."""
     cache, (end, fingerprint) = store.cache(user_id), stamp
     segments, written = _stored_segments(store, user_id, stamp), False
 
@@ -242,7 +248,7 @@ def updated_segments(
             if built.size <= _LONGEST_TAIL and not built.facts["full"]:
                 segments.append(built)
             else:
-                absorbed = _absorb(segments, built)
+                absorbed = _pop_mergeable(segments, built)
                 for new in build(absorbed.facts["after"]) if absorbed else [built]:
                     parent = segments[-1].facts["stamp"] if segments else None
                     new.facts |= {"stamp": list(stamp), "parent": parent}
@@ -254,17 +260,17 @@ def updated_segments(
     finally:
         # An erase that ran meanwhile may have missed what we wrote.
         overtaken = written and store.history_fingerprint(user_id, end) != fingerprint
-        with suppress(StorageError):  # a read-only store
+        with suppress(StorageError):  # The store may be read-only.
             delete_index(
                 cache, keep=() if overtaken else [s for s in segments if "stamp" in s.facts]
             )
     return segments
 
 
-def _absorb(segments: list[Segment], last: Segment) -> Segment | None:
-    """Take away the segments that are better rebuilt with `last`, and give the earliest.
+def _pop_mergeable(segments: list[Segment], last: Segment) -> Segment | None:
+    """Remove the last segments that are better rebuilt with `last`, and return the earliest.
 
-    Each that stays is full or twice the size of all that follows, which keeps them few.
+    Each segment that stays is full, or twice the size of all that follow, which keeps them few.
     """
     size, earliest = last.size, None
     while segments and not (last.facts["full"] or segments[-1].facts["full"]):
@@ -275,8 +281,8 @@ def _absorb(segments: list[Segment], last: Segment) -> Segment | None:
     return earliest
 
 
-def _stored_segments(store: MemoryStore, user_id: str, now: Stamp) -> list[Segment]:
-    """The run of segments from the first message on that still match the history."""
+def _stored_segments(store: MemoryStore, user_id: str, now: HistoryVersion) -> list[Segment]:
+    """Load the stored segments, from the first message on, as far as they match the history."""
     cache, segments = store.cache(user_id), []
     after, parent = 0, None
     while (content := unpack(cache.get(_name(after)))) and content[1]["parent"] == parent:

@@ -1,8 +1,7 @@
-"""What a question about a history asks for: whose words, from when, and one answer or several.
+"""Scores the messages of a history for a question.
 
-What is known of each message, and of the conversation around it, given a question.
-
-Turns a message's features into its score, with weights fitted on labelled conversations.
+`read_question` works out what is asked. `signals` describes each message and the conversation
+around it as features. `scores` weighs those, with weights fitted on labelled conversations.
 """
 
 import json
@@ -23,9 +22,9 @@ from user_memory.language.words import Floats
 from user_memory.search.message_index import MessageIndex, Trait
 from user_memory.search.query import (
     THRESHOLD,
-    Kind,
     Match,
     Query,
+    QueryKind,
     asks_about_a_period,
     bm25,
     rarity,
@@ -49,57 +48,57 @@ _SEVERAL = r"""(?ix)
     | ^(what|which)\ (\w+\ ){0,3}?\w+[^sui']s\ (do|does|did|are|were)\b
     | ^what\ (are|were)\b | \b(how\ many|both|in\ common|list|all\ (the|my|of))\b | 哪些"""
 _EARLIER = r"(?i)\b(first|originally|initially|before|earlier|previous(ly)?|used to)\b|最初|以前"
-_MOST_TERMS_OF_A_LIST = 5  # a question with more describes one occasion
+_MOST_TERMS_OF_A_LIST = 5  # A question with more terms describes one occasion.
 _MOST_YEARS = 50
 _NEAR_DAYS = 14
 
 
 class Question(NamedTuple):
-    """A question, read against one history."""
+    """A question, with the speakers and the days that it names in one history."""
 
     text: str
-    query: Query  # without the dates and the speakers' names
-    as_said: str  # with "I" for the speaker, as that speaker would have put it
-    speakers: list[int]  # in the order named
+    query: Query  # It leaves out the dates and the speakers' names.
+    as_said: str  # This has "I" in place of a speaker's name, as that speaker would have put it.
+    speakers: list[int]  # They are in the order in which the question names them.
     days: list[Span]
     date_terms: set[str]
-    only_time: bool  # it names nothing else: "What is coming up?"
+    only_time: bool  # It names nothing but a time: "What is coming up?"
     about_period: bool  # It has only a time and a verb: "What did we discuss in May?"
 
     @property
     def of_assistant(self) -> bool:
-        """It asks what the assistant said."""
+        """Whether it asks what the assistant said."""
         return bool(re.search(_OF_ASSISTANT, self.text))
 
     @property
     def of_user(self) -> bool:
-        """It speaks of the user."""
+        """Whether it speaks of the user."""
         return bool(re.search(_OF_USER, self.text))
 
     @property
     def asks_when(self) -> bool:
-        """Its answer is a time."""
+        """Whether its answer is a time."""
         return bool(re.match(_WHEN, self.text))
 
     @property
     def asks_name(self) -> bool:
-        """Its answer is a name."""
+        """Whether its answer is a name."""
         return bool(re.search(_NAME, self.text))
 
     @property
     def asks_several(self) -> bool:
-        """Its answer is a list, whose items may have come up in any session."""
+        """Whether its answer is a list, whose items may have come up in any session."""
         is_broad = not self.days and len(self.query.terms) <= _MOST_TERMS_OF_A_LIST
         return is_broad and bool(re.search(_SEVERAL, self.text))
 
     @property
     def wants_latest(self) -> bool:
-        """It asks how things stand, and not how they stood."""
+        """Whether it asks how things stand now, and not how they once stood."""
         return not (self.days or re.search(_EARLIER, self.text))
 
 
 def read_question(text: str, index: MessageIndex, today: date) -> Question:
-    """Words such as "last month" count from `today`."""
+    """Work out what a question asks of this history. "Last month" counts from `today`."""
     days, undated = _days(text, index, today)
     known = {
         part: number
@@ -118,7 +117,7 @@ def read_question(text: str, index: MessageIndex, today: date) -> Question:
     as_said = re.sub(r"(\w+)(['’]s\b)?", as_speaker, undated)
     query = Query.parse(as_said)
     only_time = bool(days) and not query.terms
-    if not query.terms:  # only a name or a date, which then are the words to look for
+    if not query.terms:  # It has only a name or a date, so look for those as words.
         query, as_said = Query.parse(text)._replace(kind=query.kind), text
     date_terms = set(words.terms(text)).difference(words.terms(undated))
     speakers, about_period = list(dict.fromkeys(named)), bool(days) and asks_about_a_period(undated)
@@ -126,13 +125,13 @@ def read_question(text: str, index: MessageIndex, today: date) -> Question:
 
 
 def _days(text: str, index: MessageIndex, today: date) -> tuple[list[Span], str]:
-    """The spans that it names and its other words, if the history has anything near them."""
+    """Return the days that a question names, and its other words, if the history is near them."""
     said = index.columns["day"]
     first, last = date.fromordinal(said.min()).year, date.fromordinal(said.max()).year
     asked = asked_time(text, today, range(max(first, last - _MOST_YEARS), min(last, 9998) + 1))
     if asked.vague and not asked.future and words.terms(asked.rest):
         return [], text  # "the book that I read recently" may be a year back
-    if asked.vague and asked.future:  # what was said today is not coming up
+    if asked.vague and asked.future:  # What was said today is not "coming up".
         first_day, last_day = asked.spans[0]
         asked = asked._replace(spans=[Span(first_day + timedelta(1), last_day)])
     is_near = np.abs(days_off(said, asked.spans)) <= _NEAR_DAYS
@@ -142,7 +141,7 @@ def _days(text: str, index: MessageIndex, today: date) -> tuple[list[Span], str]
 
 
 def days_off(days: NDArray[Any], spans: list[Span]) -> NDArray[Any]:
-    """How far each day is after (positive) or before (negative) the nearest span."""
+    """Return how far each day is after (positive) or before (negative) the nearest span."""
     nearest = np.full(len(days), np.inf)
     for first, last in spans:
         off = days - days.clip(first.toordinal(), last.toordinal())
@@ -151,7 +150,7 @@ def days_off(days: NDArray[Any], spans: list[Span]) -> NDArray[Any]:
 
 
 def tells_of(index: MessageIndex, spans: list[Span]) -> NDArray[np.bool]:
-    """The messages that speak of a time in the spans, as "yesterday" does on the day after."""
+    """Mark the messages that speak of a day in the spans, as "yesterday" does a day later."""
     first, last = index.columns["tells from"], index.columns["tells until"]
     found = np.zeros(len(first), bool)
     for span in spans:
@@ -162,20 +161,24 @@ def tells_of(index: MessageIndex, spans: list[Span]) -> NDArray[np.bool]:
 
 Features = Iterator[tuple[str, NDArray[Any]]]
 
-_LONG_FROM, _LONG_AT = 25, 55  # terms, each about two words
-_ON_THE_DATE = np.float32(0.25)  # the evidence of that alone
+# A reply starts to count as long, and fully does, at these numbers of terms.
+_LONG_FROM, _LONG_AT = 25, 55
+_ON_THE_DATE = np.float32(0.25)  # Being on the date asked about is this much evidence by itself.
 
 
 class Signals(NamedTuple):
-    """Features come one at a time, so that a long history needs no matrix of them."""
+    """What is known of each message for one question.
+
+    The features are yielded one at a time, so that a long history needs no matrix of them.
+    """
 
     question: Question
     has_vector: NDArray[np.bool]
-    evidence: Floats  # from the message alone, on the scale of a memory's score
-    turn_evidence: Floats  # the same, or nearly that of the question which it answers
-    near_evidence: NDArray[np.bool]  # a message a few turns away is a hit
+    evidence: Floats  # It comes from the message alone, and is on the scale of a memory's score.
+    turn_evidence: Floats  # A reply also gets most of the evidence of the question before it.
+    near_evidence: NDArray[np.bool]  # This says whether a message a few turns away is a hit.
     coverage: Floats
-    literals: Floats  # the share of the query's names, numbers and ids
+    literals: Floats  # This is the message's share of the query's names, numbers and ids.
     essay: Floats  # 1 for an assistant's long reply that was not asked about, 0 for a short one
     on_the_date: NDArray[np.bool]  # It was said in the time asked about, or speaks of it.
     features: Features
@@ -187,7 +190,7 @@ def signals(
     closeness: Floats | None,
     is_word: Callable[[str], bool],
 ) -> Signals:
-    """`closeness` is each message's similarity to the question, if there is a model."""
+    """Describe each message for a question. `closeness` is its similarity, if there is a model."""
     length = ((index.lengths - _LONG_FROM) / (_LONG_AT - _LONG_FROM)).clip(0, 1)
     essay = length * (_has(index, Trait.BY_ASSISTANT) & (not question.of_assistant))
     query, around = question.query, _Sessions(index, essay)
@@ -265,22 +268,25 @@ class _Sessions:
         self.answers = self.turn(_has(index, Trait.ASKS) & (essay < 1), -1)
 
     def neighbour(self, values: NDArray[Any], offset: int) -> NDArray[Any]:
-        """The value of the message `offset` later, or 0 past the end of the session."""
+        """Return the value of the message `offset` later, or 0 past the end of the session."""
         found: NDArray[Any] = np.roll(values, -offset) * self._has[offset]
         return found
 
     def turn(self, values: NDArray[Any], offset: int) -> NDArray[Any]:
-        """The best value in the turn `offset` later, or 0 past the end of the session."""
-        if len(self._turn_starts) == len(values):  # the same, and quicker
+        """Return the best value in the turn `offset` later, or 0 past the end of the session."""
+        # Every turn is one message, so the quicker way gives the same result.
+        if len(self._turn_starts) == len(values):
             return self.neighbour(values, offset)
         best = np.maximum.reduceat(values, self._turn_starts)
         found: NDArray[Any] = (np.roll(best, -offset) * self._has_turn[offset])[self._turn]
         return found
 
     def spread(self, by_session: NDArray[Any]) -> NDArray[Any]:
+        """Give each message the value of its session."""
         return np.repeat(by_session, self._sizes)
 
     def context(self, name: str, values: Floats) -> Features:
+        """Yield a feature for the message itself, for the turns around it and for its session."""
         yield name, values
         for offset in (-2, -1, 1, 2):
             yield f"{name} at {offset:+}", self.turn(values, offset)
@@ -327,7 +333,7 @@ def _message_features(question: Question, index: MessageIndex, around: _Sessions
         asked_about = _has(index, Trait.BY_USER) & question.of_user
     yield "by the one asked about", asked_about & (len(speakers) < 2)
     yield "by the first of several", asked_about & (len(speakers) > 1)
-    # Capped, or an assistant's essays would outrank everything.
+    # Cap the length, or an assistant's essays would outrank everything.
     yield "length", np.log1p(np.minimum(index.lengths, 30))
     yield "opens the session", around.place < 3
     yield "answers a question", around.answers
@@ -349,22 +355,24 @@ def _message_features(question: Question, index: MessageIndex, around: _Sessions
 
 
 Weights = dict[str, dict[str, float]]  # "words" and "meaning", then by feature
-FOR_SEVERAL = "{}, asked for several"  # what a feature weighs more when the answer is a list
+# A weight of this name is added to a feature's own when the answer is a list.
+FOR_SEVERAL = "{}, asked for several"
 
 # These are not fitted: the labelled conversations have no such cases.
-_OWN_WEIGHT = 5.0  # a chat with an assistant may change its subject at every turn
-_LITERAL_WEIGHT = 2.5  # an id or a number
-_KEYWORD_WEIGHT = 12.0  # who types keywords wants the messages that have them, not their replies
-_ESSAY_WEIGHT = 7.0  # long replies match any question on their subject, and seldom hold its answer
+_OWN_WEIGHT = 5.0  # A chat with an assistant may change its subject at every turn.
+_LITERAL_WEIGHT = 2.5  # This rewards a message that has the query's names, ids or numbers.
+# Someone who types keywords wants the messages that have them, not their replies.
+_KEYWORD_WEIGHT = 12.0
+_ESSAY_WEIGHT = 7.0  # Long replies match any question on their subject, and seldom hold its answer.
 _BEST_ESSAY_WEIGHT = 3.0
 _PERIOD_WEIGHT = 20.0  # In a question about a period, the date counts for more than any word.
 _TEMPERATURE = 2.5
-_PLAUSIBLE = -9.0  # log-odds against the best message
+_PLAUSIBLE = -9.0  # A message with lower log-odds against the best one is no hit by context alone.
 
 
 @cache
 def weights() -> Weights:
-    """Those that `benchmarks/fit_message_ranker.py` wrote."""
+    """Load the weights that `benchmarks/fit_message_ranker.py` wrote."""
     found: Weights = json.loads(files(__package__).joinpath("message_weights.json").read_bytes())
     return found
 
@@ -386,7 +394,7 @@ def _odds(signals: Signals) -> Floats:
 
 
 def _essay_handicap(essay: Floats, odds: Floats) -> Floats:
-    """The best of an assistant's long replies stays near the top, in case it has the answer."""
+    """Return the penalty for long replies. The best one gets less, in case it has the answer."""
     handicap = essay * np.float32(_ESSAY_WEIGHT)
     best = np.argmax(np.where(essay > 0.5, odds, -np.inf))
     handicap[best] = essay[best] * _BEST_ESSAY_WEIGHT
@@ -394,11 +402,11 @@ def _essay_handicap(essay: Floats, odds: Floats) -> Floats:
 
 
 def scores(signals: Signals, wanted: NDArray[np.bool]) -> Floats:
-    """From 0 to 1. The model gives the order; the evidence decides what is a hit at all."""
+    """Score each message from 0 to 1. The weights give the order, and evidence decides the hits."""
     odds = _odds(signals)
     odds += _LITERAL_WEIGHT * signals.literals**2
     kind = signals.question.query.kind
-    if kind is Kind.KEYWORDS:
+    if kind is QueryKind.KEYWORDS:
         odds += _KEYWORD_WEIGHT * signals.coverage**2
     if signals.question.about_period:
         odds += _PERIOD_WEIGHT * signals.on_the_date
@@ -406,7 +414,7 @@ def scores(signals: Signals, wanted: NDArray[np.bool]) -> Floats:
     odds = np.minimum(odds - odds[wanted].max(), 0)
     best, share = float(signals.evidence[wanted].max()), np.exp(odds / _TEMPERATURE)
     hit = signals.evidence >= THRESHOLD
-    if kind is not Kind.KEYWORDS and best >= THRESHOLD:
+    if kind is not QueryKind.KEYWORDS and best >= THRESHOLD:
         # The answer may be a reply that has none of the question's words.
         hit |= (signals.near_evidence | (signals.coverage > 0)) & (odds > _PLAUSIBLE)
     least, most = np.where(hit, THRESHOLD, 0), np.where(hit, best, min(best, 0.9 * THRESHOLD))

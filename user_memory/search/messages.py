@@ -1,7 +1,4 @@
-"""Finds the messages of a history that answer a query.
-
-Of two messages that say nearly the same, the newer is the one that holds.
-"""
+"""Finds the messages of a history that answer a query."""
 
 import logging
 import math
@@ -18,8 +15,8 @@ from user_memory.language import words
 from user_memory.language.words import Floats, key_of
 from user_memory.search import message_ranker
 from user_memory.search.message_index import (
+    HistoryVersion,
     MessageIndex,
-    Stamp,
     delete_index,
     pieces_of,
     updated_segments,
@@ -27,24 +24,25 @@ from user_memory.search.message_index import (
 )
 from user_memory.search.message_ranker import Signals, read_question, signals
 from user_memory.search.query import THRESHOLD
-from user_memory.search.vector_search import Texts, VectorSearch
+from user_memory.search.vector_search import KeyedTexts, VectorSearch
 from user_memory.storage.base import MemoryStore
 
 log = logging.getLogger(__name__)
 
-ALWAYS_IN_FULL = 1_000  # messages
+# Among more messages than this, a search spends only a short time on missing vectors.
+ALWAYS_IN_FULL = 1_000
 SECONDS_FOR_VECTORS = 0.3
 _PAGE = 500
-_COMPARED = 30  # the best hits, among which a newer one may move up
+_COMPARED = 30  # A newer message may move up among this many of the best hits.
 
 
-_ALIKE = 0.7  # the share of their words that both have
-_SLACK = 0.15  # how much less the newer may match the question
+_ALIKE = 0.7  # Two messages are alike if they have this share of their words in common.
+_SLACK = 0.15  # The newer one may match the question this much less well.
 _MOST_CHARACTERS = 1_000
 
 
-class Found(NamedTuple):
-    """A hit, and how well the message matches by itself."""
+class FoundMessage(NamedTuple):
+    """A message that was found, with its score and how well it matches without its neighbours."""
 
     message: Message
     score: float
@@ -52,23 +50,23 @@ class Found(NamedTuple):
     coverage: float
 
 
-def newer_first(hits: list[Found]) -> list[Found]:
-    """Move each hit before the best one that it repeats or revises, and give it that score."""
+def newer_first(hits: list[FoundMessage]) -> list[FoundMessage]:
+    """Move each hit ahead of an older one that it repeats or revises, and give it that score."""
     wording = {hit.message.seq: _wording(hit.message) for hit in hits}
 
-    def revises(hit: Found, other: Found) -> bool:
+    def revises(hit: FoundMessage, other: FoundMessage) -> bool:
         new, old = hit.message, other.message
         ours, theirs = wording[new.seq], wording[old.seq]
         return (
             (new.role, new.name) == (old.role, old.name)
             and (instant(new.timestamp), new.seq) > (instant(old.timestamp), old.seq)
-            # Not where the question asks for what differs, or only the turns around it match.
+            # It must match the question as well by itself, not only through nearby turns.
             and hit.coverage >= other.coverage
             and hit.evidence >= max(other.evidence - _SLACK, THRESHOLD)
             and 2 * len(ours & theirs) >= _ALIKE * (len(ours) + len(theirs))
         )
 
-    ordered: list[Found] = []
+    ordered: list[FoundMessage] = []
     for hit in hits:
         place = next((place for place, other in enumerate(ordered) if revises(hit, other)), None)
         if place is None:
@@ -84,11 +82,11 @@ def _wording(message: Message) -> set[str]:
 
 
 class MessageSearch:
-    """One user's history, with its word index and its vectors."""
+    """Searches one user's history, and keeps its word index open between searches."""
 
     def __init__(self, store: MemoryStore, user_id: str, vector_search: VectorSearch) -> None:
         self._store, self._user_id, self._vector_search = store, user_id, vector_search
-        self._opened: tuple[Stamp, MessageIndex, Texts] | None = None
+        self._opened: tuple[HistoryVersion, MessageIndex, KeyedTexts] | None = None
 
     def search(
         self,
@@ -102,7 +100,7 @@ class MessageSearch:
         today: date | None = None,
         passes: Callable[[Message], bool] = lambda message: message.visible,
     ) -> list[tuple[Message, float]]:
-        """Visible messages with a score from 0 to 1, best first.
+        """Return the matching messages, best first, each with a score from 0 to 1.
 
         A time in the query counts from `today`.
         """
@@ -123,7 +121,7 @@ class MessageSearch:
         scores = message_ranker.scores(known, wanted)
         rows = np.flatnonzero(wanted & (scores >= (THRESHOLD if threshold is None else threshold)))
         rows = rows[np.lexsort((-columns["seq"][rows], -scores[rows]))]
-        hits: list[Found] = []
+        hits: list[FoundMessage] = []
         enough = len(rows) if limit is None else max(limit, _COMPARED)
         page_size = min(enough, _PAGE)
         while len(rows) and len(hits) < enough:
@@ -133,7 +131,7 @@ class MessageSearch:
                 row = row_of[message.seq]
                 score = round(float(scores[row]), 4)
                 evidence, coverage = float(known.evidence[row]), float(known.coverage[row])
-                hits.append(Found(message, score, evidence, coverage))
+                hits.append(FoundMessage(message, score, evidence, coverage))
         if known.question.wants_latest:
             hits[:_COMPARED] = newer_first(hits[:_COMPARED])
         return [(hit.message, hit.score) for hit in hits[:limit]]
@@ -154,11 +152,11 @@ class MessageSearch:
             "messages", lambda: opened[1].keys if (opened := self._open()) else np.empty(0, int)
         )
 
-    def _stamp(self) -> Stamp | None:
+    def _stamp(self) -> HistoryVersion | None:
         end = self._store.last_seq(self._user_id)
         return (end, self._store.history_fingerprint(self._user_id, end)) if end else None
 
-    def _open(self) -> tuple[MessageIndex, Texts] | None:
+    def _open(self) -> tuple[MessageIndex, KeyedTexts] | None:
         store, user_id, opened = self._store, self._user_id, self._opened
         if not (stamp := self._stamp()):
             return None
@@ -167,8 +165,8 @@ class MessageSearch:
             self._opened = opened = stamp, index, self._texts(index)
         return opened[1:] if len(opened[1].lengths) else None
 
-    def _texts(self, index: MessageIndex) -> Texts:
-        """The pieces of all messages, oldest first."""
+    def _texts(self, index: MessageIndex) -> KeyedTexts:
+        """Return the pieces to embed of all messages, oldest first."""
         order = np.argsort(index.columns["seq"])
         seqs, keys, sizes = (index.columns[name][order] for name in ("seq", "key", "pieces"))
         owners = np.repeat(np.arange(len(seqs)), sizes)
@@ -187,15 +185,15 @@ class MessageSearch:
             }
             return [found.get(key) for key in piece_keys[places].tolist()]
 
-        return Texts("messages", piece_keys, read)
+        return KeyedTexts("messages", piece_keys, read)
 
-    def _signals(self, query: str, index: MessageIndex, texts: Texts, today: date) -> Signals:
+    def _signals(self, query: str, index: MessageIndex, texts: KeyedTexts, today: date) -> Signals:
         question = read_question(query, index, today)
         closeness = self._closeness(question.as_said, index, texts)
         return signals(question, index, closeness, self._vector_search.is_word)
 
-    def _closeness(self, query: str, index: MessageIndex, texts: Texts) -> Floats | None:
-        """The similarity of each message's best piece; NaN for a message without vectors."""
+    def _closeness(self, query: str, index: MessageIndex, texts: KeyedTexts) -> Floats | None:
+        """Return the similarity of each message's best piece, or NaN if it has no vector."""
         seconds = math.inf if len(index.lengths) <= ALWAYS_IN_FULL else SECONDS_FOR_VECTORS
         similarities = self._vector_search.similarities(query, texts, seconds=seconds)
         if similarities is None:

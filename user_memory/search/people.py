@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from user_memory.language import relations
 from user_memory.language.names import (
+    distinctive_part,
     known_role,
     role_of,
     short_forms,
-    telling_part,
     tokens_of,
     wider_roles,
     words_for,
@@ -29,14 +29,14 @@ _THIRD_PARTY = re.compile(r"(?:the|an?|he|she|they|it|his|her|their)\b(?! user)"
 
 
 class Entity(NamedTuple):
-    """A person or a thing."""
+    """A person or a thing, under its fullest name."""
 
     name: str
     aliases: tuple[str, ...] = ()
 
     @property
     def forms(self) -> tuple[str, ...]:
-        """Each way in which its name is written."""
+        """Every way in which its name is written."""
         return (self.name, *self.aliases)
 
 
@@ -51,41 +51,44 @@ class Stated(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """Someone whom a question is about."""
+    """Someone whom a question is about, with the rows of the documents about them."""
 
-    phrase: str  # the question's words for them
+    phrase: str  # These are the question's words for them.
     rows: list[int]
-    introductions: list[int]  # the rows that say who they are
-    by_way_of: tuple[str, ...] = ()  # its names, if the question only passes through it
+    introductions: list[int]  # These rows say who they are.
+    by_way_of: tuple[str, ...] = ()  # In "my manager's husband", these are the manager's names.
 
 
 class People:
-    """The graph of the visible documents. `most_read` bounds the work for a common word."""
+    """The people and relations in the visible documents.
+
+    `most_read` limits how many documents are read for one common name or role.
+    """
 
     def __init__(self, corpus: Corpus, visible: Mask, most_read: int | None = None) -> None:
         self._corpus, self._visible, self._most_read = corpus, visible, most_read
         self._entities: dict[str, Entity] = {}
-        self._appointed: dict[Mention, list[Stated]] = {}
+        self._statements_by_role: dict[Mention, list[Stated]] = {}
         self._full_names: dict[str, str] = {}
         self._naming: dict[Entity, list[int]] = {}
 
     def everyone(self) -> list[Entity]:
-        """Those who have a relation or that a card or an import is about."""
+        """Return everyone who has a relation, or whom a card or an import is about, by name."""
         names = []
         for row in self._visible_rows():
             names += [stated.relation.subject for stated in self._stated([row])]
-            names += self._corpus.reading(row).subjects
+            names += self._corpus.people_in(row).subjects
         found = {fold(entity.name): entity for entity in map(self.entity, names)}
         return [found[key] for key in sorted(found)]
 
     def find(self, name_or_role: str) -> list[Entity]:
-        """Whom "Maya" or "my manager's husband" may mean, the latest to be introduced first."""
+        """Return whom "Maya", "me" or "my manager's husband" may mean, the latest first."""
         if _ONESELF.fullmatch(name_or_role):
             return [THE_USER]
         for phrase in (name_or_role, f"my {name_or_role}"):
             mentions = self.mentions_in(phrase)
             if mentions and (holders := self.holders(mentions[-1])):
-                appointed = self._appointments(mentions[-1])
+                appointed = self._role_statements(mentions[-1])
                 present = (each for each in appointed if not self._was_succeeded(each))
                 names = [each.relation.subject for each in present]
                 return list(dict.fromkeys(map(self.entity, names))) or holders
@@ -93,10 +96,10 @@ class People:
         return list(dict.fromkeys(map(self.entity, written)))
 
     def subjects_of(self, question: str) -> list[Subject]:
-        """Those whom it names. Of "my manager's husband", the manager is only introduced."""
+        """Return whom a question names. In "my manager's husband" the manager only leads on."""
         reading = relations.read(question)
         found = []
-        passed: set[str] = set()  # the roles that only lead to another
+        passed: set[str] = set()  # These roles only lead to another one.
         for mention in reversed(reading.mentions[:_MOST_SUBJECTS]):
             rows: set[int] = set()
             holders = self.holders(mention)[:_MOST_SUBJECTS]
@@ -105,7 +108,7 @@ class People:
                 rows.update(row for holder in holders for row in self.rows_about(holder))
                 if known_role(role_of(mention.role)):
                     rows.update(self.rows_mentioning(mention))
-            introductions = [row for _, row in self._appointments(mention)[:1]]
+            introductions = [row for _, row in self._role_statements(mention)[:1]]
             if rows or introductions:
                 by_way_of = tuple(holder.name for holder in holders) if leads_on else ()
                 found.append(Subject(mention.role, sorted(rows), introductions, by_way_of))
@@ -119,11 +122,11 @@ class People:
         return found
 
     def mentions_in(self, text: str) -> list[Mention]:
-        """The roles that a question names."""
+        """Return the roles that a question names."""
         return relations.read(text).mentions
 
     def entity(self, name: str) -> Entity:
-        """The one that a name stands for, under its fullest name."""
+        """Return the entity that a name stands for."""
         key = fold(name)
         if key not in self._entities:
             name = self._full_name(name)
@@ -134,12 +137,12 @@ class People:
         return self._entities[key]
 
     def holders(self, mention: Mention) -> list[Entity]:
-        """Who has that role, the latest to be introduced first."""
-        names = (stated.relation.subject for stated in self._appointments(mention))
+        """Return everyone who was given a role, the latest first."""
+        names = (stated.relation.subject for stated in self._role_statements(mention))
         return list(dict.fromkeys(map(self.entity, names)))
 
     def rows_about(self, entity: Entity) -> list[int]:
-        """The documents that name it, or a role that it alone has."""
+        """Return the rows of the documents that name an entity, or a role that it alone has."""
         if entity == THE_USER:
             return list(filter(self._is_about_the_user, self._visible_rows()))
         rows = set(self._rows_naming(entity))
@@ -152,7 +155,7 @@ class People:
         return sorted(rows)
 
     def rows_mentioning(self, mention: Mention) -> list[int]:
-        """The documents that speak of a role, with or without a name."""
+        """Return the rows of the documents that speak of a role, with or without a name."""
         role = role_of(mention.role)
 
         def is_meant(other: Mention) -> bool:
@@ -161,7 +164,7 @@ class People:
             return is_case and self._is_same(other.owner, mention.owner)
 
         rows = self._rows_with(words_for(role))
-        return [row for row in rows if any(map(is_meant, self._corpus.reading(row).mentions))]
+        return [row for row in rows if any(map(is_meant, self._corpus.people_in(row).mentions))]
 
     def relations_of(self, entity: Entity) -> list[Stated]:
         """Return an entity's relations. A role that has passed to another is marked "former"."""
@@ -188,7 +191,7 @@ class People:
         return False
 
     def _relations_as_stated(self, entity: Entity) -> list[Stated]:
-        """Those in which it has either part, under full names, each with its latest statement."""
+        """Return an entity's relations under full names, each with its latest statement."""
         found: dict[tuple[str, str, str], Stated] = {}
         rows = self._visible_rows() if entity == THE_USER else self._rows_naming(entity)
         for relation, row in self._stated(rows):
@@ -201,7 +204,7 @@ class People:
         return [stated for key, stated in found.items() if key not in vague]
 
     def relations_to(self, phrase: str) -> list[Stated]:
-        """Those whose object is a thing without a name: who owns "the web app"."""
+        """Return the relations to a thing that has no name, such as who owns "the web app"."""
         return [
             Stated(relation._replace(subject=self.entity(relation.subject).name), row)
             for relation, row in self._stated(self.rows_on(phrase))
@@ -209,7 +212,7 @@ class People:
         ]
 
     def rows_on(self, phrase: str) -> list[int]:
-        """The documents on what has no name: "my mother", "the web app"."""
+        """Return the rows of the documents on what has no name, such as "my mother"."""
         bare = _bare(phrase)
         mentions = self.mentions_in(phrase) or self.mentions_in(f"my {bare}")
         if mentions and known_role(role_of(mentions[-1].role)):
@@ -222,7 +225,7 @@ class People:
 
     def _is_about_the_user(self, row: int) -> bool:
         """Tell whether a document relates someone to the user, or has no other subject."""
-        text, reading = self._corpus.documents[row].text, self._corpus.reading(row)
+        text, reading = self._corpus.documents[row].text, self._corpus.people_in(row)
         if any(stated.relation.object == USER for stated in self._stated([row])):
             return True
         if reading.subjects or _THIRD_PARTY.match(text):
@@ -239,9 +242,9 @@ class People:
         return name in subjects or self._is_name(name)
 
     def _is_name(self, word: str) -> bool:
-        """Whether a document writes the word as only a name is written."""
+        """Tell whether some document capitalises a word where only a name would be."""
         for row in self._rows_with([fold(word)]):
-            names = self._corpus.reading(row).names
+            names = self._corpus.people_in(row).names
             if any(name.sure and _is_form(word, name.text) for name in names):
                 return True
         return False
@@ -255,41 +258,43 @@ class People:
         return rows
 
     def _stated(self, rows: Iterable[int]) -> list[Stated]:
-        """Oldest first."""
+        """Return the relations that these documents state, oldest first."""
         return [
             Stated(relation, row)
             for row in sorted(rows, key=self._corpus.times.__getitem__)
-            for relation in self._corpus.reading(row).relations
-            if relation.sure or self._is_borne_out(relation, row)
+            for relation in self._corpus.people_in(row).relations
+            if relation.sure or self._is_confirmed(relation, row)
         ]
 
-    def _is_borne_out(self, relation: Relation, stating_row: int) -> bool:
-        """Whether other documents show that the subject of a doubtful relation is a name."""
+    def _is_confirmed(self, relation: Relation, stating_row: int) -> bool:
+        """Tell whether other documents show that the subject of an unsure relation is a name."""
         word = relation.subject
         others = [row for row in self._rows_with([fold(word)]) if row != stating_row]
-        if not relation.role:  # as an imported graph states it, which has that entity too
-            return any(word in self._corpus.reading(row).subjects for row in others)
+        # An imported graph that states a relation also has a memory filed under its subject.
+        if not relation.role:
+            return any(word in self._corpus.people_in(row).subjects for row in others)
         if not word.islower():
             return self._is_name(word)
         # In notes without capitals, a name shows by opening another note.
         opening = re.compile(rf"{re.escape(word)}s?\b(?! (at|in|on|to|for|with|from)\b)").match
         return self._is_name(word) or any(opening(self._corpus.documents[r].text) for r in others)
 
-    def _appointments(self, mention: Mention) -> list[Stated]:
-        """What gives someone the role, latest first. For "my wife", a spouse will do."""
-        if mention not in self._appointed:
-            self._appointed[mention] = []  # two notes may define their people by each other
+    def _role_statements(self, mention: Mention) -> list[Stated]:
+        """Return the statements that give someone a role, latest first."""
+        if mention not in self._statements_by_role:
+            # This ends the recursion where two notes define their people by each other.
+            self._statements_by_role[mention] = []
             role = role_of(mention.role)
             wider = [wide for wide in wider_roles(role) if wide in BOND_WORDS]
             candidates = (self._holding_role(each, mention.owner) for each in (role, *wider))
             found: list[Stated] = next(filter(None, candidates), [])
             qualities = set(fold(mention.role).split()[:-1])
             fitting = [s for s in found if qualities <= set(fold(s.relation.relation).split())]
-            self._appointed[mention] = fitting or found
-        return self._appointed[mention]
+            self._statements_by_role[mention] = fitting or found
+        return self._statements_by_role[mention]
 
     def _holding_role(self, role: str, owner: str) -> list[Stated]:
-        """Latest first."""
+        """Return the statements that give someone this role or a narrower one, latest first."""
         cases = [bond for bond in BOND_WORDS if _is_case_of(bond, role)]
         rows = self._rows_with([*words_for(role), *(BOND_WORDS[bond] for bond in cases)])
         return [
@@ -301,7 +306,7 @@ class People:
         ]
 
     def _named(self, owner: str) -> str:
-        """The full name of "Maya", or of "user's sister" if there is just one."""
+        """Return the full name of "Maya", or of the person who is "user's sister"."""
         whose, possessive, role = owner.rpartition("'s ")
         if possessive:
             holders = self.holders(Mention(role, whose))
@@ -314,22 +319,22 @@ class People:
         return fold(self._named(one)) == fold(self._named(other))
 
     def _names_like(self, name: str) -> list[str]:
-        """The names in the documents that may be fuller forms of this one, latest first."""
-        rows = self._rows_with([telling_part(fold(name))])
-        names = (name for row in reversed(rows) for name in self._corpus.reading(row).names)
+        """Return the names in the documents that may be fuller forms of this one, latest first."""
+        rows = self._rows_with([distinctive_part(fold(name))])
+        names = (name for row in reversed(rows) for name in self._corpus.people_in(row).names)
         return list(dict.fromkeys(name.text for name in names))
 
     def _full_name(self, name: str) -> str:
-        """The one longer name that it is short for, if there is just one."""
+        """Return the longer name that a name is short for, if there is exactly one."""
         if name not in self._full_names:
             key, formal = fold(name), name
             for relation, _ in self._stated(self._rows_with([key])):
                 if relation.relation == ALIAS and fold(relation.object) == key:
                     formal = relation.subject
-            self._full_names[name] = self._lengthened(formal)
+            self._full_names[name] = self._longest_form(formal)
         return self._full_names[name]
 
-    def _lengthened(self, name: str) -> str:
+    def _longest_form(self, name: str) -> str:
         like = self._names_like(name)
         fuller = {fold(other): other for other in like if fold(name) in short_forms(fold(other))}
         partial = {form for key in fuller for form in short_forms(key)}
@@ -339,19 +344,19 @@ class People:
         return min((other for other in like if fold(other) == fold(name)), default=name)
 
     def _have_other_roles(self, name: str, other: str) -> bool:
-        """My sister Sam is not my manager Sam Ortiz."""
+        """Tell whether two names differ in role: my sister Sam is not my manager Sam Ortiz."""
         roles: dict[str, set[str]] = {name: set(), other: set()}
-        for relation, _ in self._stated(self._rows_with([telling_part(fold(name))])):
+        for relation, _ in self._stated(self._rows_with([distinctive_part(fold(name))])):
             if relation.role and relation.object == USER and relation.subject in roles:
                 role = role_of(relation.role)
                 roles[relation.subject].update([role, *wider_roles(role)])
         return all(roles.values()) and roles[name].isdisjoint(roles[other])
 
     def _written_forms(self, name: str) -> list[str]:
-        """The short forms that the documents use for this name and no other."""
+        """Return the short forms that the documents use for this name and for no other."""
         found = []
         for form in sorted(short_forms(fold(name))):
-            needle = telling_part(form) if " " in form else form
+            needle = distinctive_part(form) if " " in form else form
             if self._corpus.with_word(needle) and self._full_name(form) == name:
                 rows = self._rows_with([needle])
                 spellings = (self._spelling(form, name, row) for row in rows)
@@ -359,14 +364,14 @@ class People:
         return [form for form in found if self._full_name(form) == name]
 
     def _spelling(self, form: str, name: str, row: int) -> str | None:
-        """How a document writes the folded form, if it has it apart from the whole name."""
+        """Return how a document spells a folded short form, if it has it apart from the name."""
         rest = self._corpus.documents[row].text.replace(name, " ")
-        written = [token.text for token in self._corpus.reading(row).names] + rest.split()[:1]
+        written = [token.text for token in self._corpus.people_in(row).names] + rest.split()[:1]
         cased = next((each for each in written if fold(each) == form), None)
         return cased or (form if _is_uncased(form, rest) else None)
 
     def _nicknames(self, names: list[str]) -> list[str]:
-        stated = self._stated(self._rows_with({telling_part(fold(name)) for name in names}))
+        stated = self._stated(self._rows_with({distinctive_part(fold(name)) for name in names}))
         return [r.object for r, _ in stated if r.relation == ALIAS and r.subject in names]
 
     def _rows_naming(self, entity: Entity) -> list[int]:
@@ -374,16 +379,17 @@ class People:
 
         def names_it(row: int) -> bool:
             text = self._corpus.documents[row].text
-            for name in self._corpus.reading(row).names:
+            for name in self._corpus.people_in(row).names:
                 if fold(name.text) in forms:
                     return True
-                text = text.replace(name.text, " ") if name.sure else text  # another Sam
+                # "Sam Ortiz" may be another person than "Sam".
+                text = text.replace(name.text, " ") if name.sure else text
             cased = (form for form in entity.forms if not form.islower())
             is_written = any(stands_alone(form, text) for form in cased)
             return is_written or any(_is_uncased(form, text) for form in forms)
 
         if entity not in self._naming:
-            rows = self._rows_with({telling_part(form) for form in forms})
+            rows = self._rows_with({distinctive_part(form) for form in forms})
             self._naming[entity] = list(filter(names_it, rows))
         return self._naming[entity]
 
@@ -402,7 +408,7 @@ def _is_form(given: str, name: str) -> bool:
 
 
 def _is_uncased(form: str, text: str) -> bool:
-    """Whether the folded name is in a text whose capitals cannot tell it from a word."""
+    """Tell whether a folded name is in a text that has no capitals to tell it from a word."""
     if text.islower() or form.upper() == form:
         return stands_alone(form, fold(text)) or fold(text).startswith(f"{form}s ")
     return False

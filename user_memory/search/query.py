@@ -1,4 +1,4 @@
-"""What a query asks for, and how strongly words and meaning say that a text answers it."""
+"""Parses a query, matches its terms against a word index, and weighs words with meaning."""
 
 import math
 import re
@@ -20,18 +20,18 @@ _MOST_LITERALS = 8
 _ONLY_A_VERB = re.compile(
     r"what (?:did|have|had|was|were) (?:i|we|you(?: and i)?) \w+(?: about| on)?"
 )
-# A number, an address or an id; or a capital that does not start a sentence.
+# A literal is a number, an address, an id, or a capitalised word inside a sentence.
 _LITERAL = re.compile(r"(?<!\S)(?=\S{0,80}[0-9@_])[!-~]{1,80}|(?<=[\w,] )[A-ZÀ-Þ][\w+#]+")
 
 
 _MOST_VARIANTS = 8
-_SHORTEST_STEM = 4  # below this, a typo or a prefix is more likely another word
+_SHORTEST_STEM = 4  # In a shorter term, a typo or a prefix is more likely another word.
 _TYPO_WEIGHT = 0.75
 _PART_WEIGHT = 0.4
 
 
 class Vocabulary:
-    """Sorted terms as one byte string, which is searched without being parsed."""
+    """The sorted terms of an index as one byte string, which is searched without parsing."""
 
     def __init__(self, lines: bytes) -> None:
         self.lines = lines
@@ -58,26 +58,29 @@ class Vocabulary:
 
 
 class WordIndex(Protocol):
-    lengths: Floats  # the number of terms in each text
+    """What matching needs from an index, whether of memories or of messages."""
+
+    lengths: Floats  # This is the number of terms in each text.
     vocabularies: list[Vocabulary]
 
     def counts(self, term: str) -> Floats:
-        """How often the term is in each text."""
+        """Return how often a term is in each text."""
 
 
 class Match(NamedTuple):
-    """One term of a query against every text."""
+    """How often each text has one term of a query, and how rare that term is."""
 
-    counts: Floats  # a near spelling counts as a fraction
+    counts: Floats  # A near spelling counts as a fraction of one use.
     rarity: float
 
 
 def rarity(holders: int, texts: int) -> float:
-    """BM25's weight for a term. One that no text has counts as if one had it."""
+    """Return BM25's weight for a term. A term that no text has counts as if one had it."""
     return math.log((texts + 1) / (max(holders, 1) + 0.5))
 
 
 def match_term(index: WordIndex, term: str, *, typos: bool) -> Match:
+    """Match a term against every text, with its longer and shorter forms and perhaps its typos."""
     counts = index.counts(term)
     if len(term) >= _SHORTEST_STEM:
         variants = [(_PART_WEIGHT, _longer_and_shorter(index, term))] if term.isalpha() else []
@@ -99,10 +102,10 @@ def _longer_and_shorter(index: WordIndex, term: str) -> list[str]:
 
 
 def _misspelt(index: WordIndex, term: str) -> list[tuple[float, list[str]]]:
-    """The terms that an unknown one is a part of, and those that it may be a typo of."""
+    """Return the terms that contain an unknown one, and those that it may be a typo of."""
     alike = {t for known in index.vocabularies for t in known.containing(term[1:])}
     around = (_PART_WEIGHT, _shortest(t for t in alike if term in t))
-    if not term.isalpha():  # a number that is nearly the same is another number
+    if not term.isalpha():  # A number that is nearly the same is another number.
         return [around]
     from rapidfuzz.distance import OSA
     from rapidfuzz.process import extract
@@ -116,46 +119,49 @@ def _misspelt(index: WordIndex, term: str) -> list[tuple[float, list[str]]]:
 
 
 def bm25(matches: list[Match], lengths: Floats) -> Floats:
+    """Return each text's BM25 score."""
     damping = 1.2 * (0.6 + 0.4 * lengths / max(float(lengths.mean()), 1))
     parts = (m.rarity * 2.2 * m.counts / (m.counts + damping) for m in matches)
     return sum(parts, np.zeros_like(lengths))
 
 
 def word_coverage(matches: list[Match], lengths: Floats) -> Floats:
-    """The share of the query that each text has. Rare terms count for more."""
+    """Return the share of the query's terms that each text has. Rare terms count for more."""
     total = sum(1 + m.rarity for m in matches)
     parts = (m.counts.clip(max=1) * np.float32((1 + m.rarity) / total) for m in matches)
     return sum(parts, np.zeros_like(lengths))
 
 
 def relative(values: Floats) -> Floats:
-    """Scaled so that the largest is 1."""
+    """Return the values scaled so that the largest is 1."""
     return values / (float(values.max()) or 1)
 
 
-class Kind(Enum):
-    PERSONAL = auto()  # about somebody, or asking for advice: a loose match may matter
+class QueryKind(Enum):
+    """The kind of a query, which decides how close a match has to be."""
+
+    PERSONAL = auto()  # It is about somebody or asks for advice, so a loose match may matter.
     KEYWORDS = auto()
-    GENERAL = auto()  # a question about the world, which memories seldom answer
+    GENERAL = auto()  # It is a question about the world, which memories seldom answer.
 
 
 class _Standard(NamedTuple):
-    least_closeness: float  # meaning alone reaches the threshold here
-    word_strictness: float  # how sharply a partial match of the words is discounted
-    word_weight: float  # beside meaning
+    least_closeness: float  # At this similarity, meaning alone reaches the threshold.
+    word_strictness: float  # This is how sharply a partial match of the words is discounted.
+    word_weight: float  # This is how much words count beside meaning.
 
 
 _STANDARDS = {
-    Kind.PERSONAL: _Standard(0.18, 0.5, 0.3),
-    Kind.KEYWORDS: _Standard(0.2, 1.0, 0.5),
-    Kind.GENERAL: _Standard(0.36, 2.5, 0.4),
+    QueryKind.PERSONAL: _Standard(0.18, 0.5, 0.3),
+    QueryKind.KEYWORDS: _Standard(0.2, 1.0, 0.5),
+    QueryKind.GENERAL: _Standard(0.36, 2.5, 0.4),
 }
 
 
 class Query(NamedTuple):
-    kind: Kind
-    terms: dict[str, str]  # each with the word that it came from
-    literals: list[str]  # folded
+    kind: QueryKind
+    terms: dict[str, str]  # Each term maps to the word that it came from.
+    literals: list[str]  # These are its names, numbers and ids, folded.
 
     @classmethod
     def parse(cls, text: str) -> "Query":
@@ -170,23 +176,23 @@ class Query(NamedTuple):
         topical = [w for w in spoken if w in literals or w not in _FILLER]
         terms = _terms(topical) or _terms(spoken)
         if re.search(PERSONAL, folded):
-            kind = Kind.PERSONAL
+            kind = QueryKind.PERSONAL
         else:
-            kind = Kind.GENERAL if re.search(ASKING, folded) else Kind.KEYWORDS
+            kind = QueryKind.GENERAL if re.search(ASKING, folded) else QueryKind.KEYWORDS
         return cls(kind, terms, literals[:_MOST_LITERALS])
 
     def matches(self, index: WordIndex, is_word: Callable[[str], bool]) -> list[Match]:
-        """Each term against the index. A word that `is_word` knows is taken for no typo."""
+        """Match each term against the index. A word that `is_word` knows is no typo."""
         return [match_term(index, term, typos=not is_word(w)) for term, w in self.terms.items()]
 
     def evidence(self, coverage: Floats, closeness: Floats | None, familiar: float = 0) -> Floats:
-        """From 0 to 1, given each text's share of the query's words and its similarity.
+        """Score each text from 0 to 1, given its share of the query's words and its similarity.
 
-        `familiar` moves the standard towards that for a personal question, which it is at 1.
+        As `familiar` goes from 0 to 1, the standard loosens to that for a personal question.
         """
         standard = _STANDARDS[self.kind]
         if familiar:
-            pairs = zip(standard, _STANDARDS[Kind.PERSONAL], strict=True)
+            pairs = zip(standard, _STANDARDS[QueryKind.PERSONAL], strict=True)
             standard = _Standard(*(own + familiar * (loose - own) for own, loose in pairs))
         by_words: Floats = 0.8 * coverage**standard.word_strictness
         if closeness is None:
@@ -210,7 +216,7 @@ def asks_about_a_period(undated: str) -> bool:
 
 
 def topical_words(folded: str) -> list[str]:
-    """The words that are neither grammar nor part of asking."""
+    """Return the words of a question that are neither grammar nor a part of asking."""
     spoken = words.split(folded)
     return [word for word in spoken if word not in _FILLER and words.terms_of_word(word)]
 

@@ -1,6 +1,6 @@
-"""One user's embedder and vectors: embeds what is missing, compares, and forgets.
+"""One user's vectors: making the missing ones, comparing them with a query, and erasing them.
 
-Where one user's vectors go now, and every place where some have gone, for `erase`.
+Vectors are grouped in spaces, one for each kind of text (memories or messages) and each model.
 """
 
 import logging
@@ -35,7 +35,7 @@ from user_memory.storage.base import MemoryStore
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["memories", "messages"]
+TextKind = Literal["memories", "messages"]
 
 _LAST_ERASE = "last-erase"
 _SUGGESTED = "suggested-multilingual"
@@ -44,16 +44,17 @@ _HURRIED_BATCH = 16
 _SAVE_EVERY = 512
 
 
-class Texts(NamedTuple):
-    """Texts by key, read only if their vectors are missing."""
+class KeyedTexts(NamedTuple):
+    """The keys of the texts to compare, and a way to read those that have no vector yet."""
 
-    kind: Kind
+    kind: TextKind
     keys: Keys
-    read: Callable[[NDArray[np.intp]], Sequence[str | None]]  # by place; None if it has gone
+    # Given places in `keys`, it returns their texts, with None for a text that has gone.
+    read: Callable[[NDArray[np.intp]], Sequence[str | None]]
 
 
 class VectorSearch:
-    """Without an embedder it finds nothing, and can still destroy vectors."""
+    """Searches one user's vectors. Without an embedder it finds nothing, but can still erase."""
 
     def __init__(
         self,
@@ -67,23 +68,29 @@ class VectorSearch:
         self._embedder, self._cache = embedder, store.cache(user_id)
         self._vectors = UserVectors(store, user_id, vectors, settings or Settings())
         self._indexes: dict[str, ScoringIndex] = {}
-        self._last_search: tuple[str, Keys] | None = None  # its space and its texts
+        # This has the vector space and the texts' keys of the last search.
+        self._last_search: tuple[str, Keys] | None = None
         self._lock = threading.RLock()
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Meanwhile, on another core, load a local model that is on this machine."""
+        """Load the local model on another thread while the block runs, without downloading it."""
         with ThreadPoolExecutor(1) as pool:
             if isinstance(self._embedder, LocalEmbedder):
                 pool.submit(self._embedder.problem)
             yield
 
     def similarities(
-        self, query: str, texts: Texts, progress: Progress | None = None, seconds: float = math.inf
+        self,
+        query: str,
+        texts: KeyedTexts,
+        progress: Progress | None = None,
+        seconds: float = math.inf,
     ) -> Floats | None:
-        """Each text's closeness to the query, near 0 if unrelated, or None without a model.
+        """Return each text's similarity to the query, near 0 if unrelated, or None with no model.
 
-        Missing vectors are made for `seconds`, last first. Texts still without one get NaN.
+        Missing vectors are made for at most `seconds`, newest first. A text that still has none
+        gets NaN.
         """
         embedder = self._embedder
         if not (len(texts.keys) and embedder and embedder.ready(progress)):
@@ -104,8 +111,8 @@ class VectorSearch:
                 cosines = index.cosines(vector, texts.keys)
         return (cosines - embedder.floor) / np.float32(1 - embedder.floor)
 
-    def _embed_query(self, embedder: Embedder, query: str, texts: Texts) -> Floats:
-        """Meanwhile, on another core, embed the few memories added since the last search."""
+    def _embed_query(self, embedder: Embedder, query: str, texts: KeyedTexts) -> Floats:
+        """Embed the query, and at the same time any few memories added since the last search."""
         with self._lock:
             space, searched = self._last_search or ("", texts.keys)
             index, added = self._indexes.get(space), len(texts.keys) - len(searched)
@@ -120,7 +127,7 @@ class VectorSearch:
         return embedder.embed_query(query)
 
     def _suggest_multilingual(self, unread: Iterable[str]) -> None:
-        """Say, once for this user, that the English model could not read these texts."""
+        """Warn, once for each user, if the English model could not read these texts."""
         is_english_model = isinstance(self._embedder, LocalEmbedder)
         if is_english_model and any(map(is_foreign, unread)) and not self._cache.get(_SUGGESTED):
             self._cache.put(_SUGGESTED, b"1")
@@ -131,16 +138,16 @@ class VectorSearch:
             )
 
     def is_word(self, word: str) -> bool:
-        """True if the model, once `similarities` has loaded it, knows the word to be no typo."""
+        """Tell whether the model knows a word to be no typo. `similarities` must have loaded it."""
         return self._embedder is not None and self._embedder.is_word(word)
 
-    def build(self, texts: Texts, progress: Progress | None = None) -> None:
-        """Make every missing vector. What an interrupted call had saved is kept."""
+    def build(self, texts: KeyedTexts, progress: Progress | None = None) -> None:
+        """Make every missing vector. An interrupted call keeps what it has saved."""
         self._indexes.clear()
         self.similarities("anything", texts, progress)
 
     def embed(self, texts: list[str]) -> Floats | None:
-        """Unit vectors, or None unless a local model is already on this machine.
+        """Return the texts' unit vectors, or None unless a local model is already on this machine.
 
         A text that the model cannot read gets zeros.
         """
@@ -153,12 +160,12 @@ class VectorSearch:
         keys = np.array([key_of(text) for text in texts], np.int64)
         index = CacheIndex(self._cache, _space("memories", embedder, dimensions))
         missing = np.flatnonzero(~np.isin(keys, index.keys()))
-        wanted = Texts("memories", keys, lambda places: [texts[place] for place in places])
+        wanted = KeyedTexts("memories", keys, lambda places: [texts[place] for place in places])
         self._fill(embedder, index, wanted, missing, None, math.inf)
         return index.vectors(keys, dimensions)
 
-    def retain(self, kind: Kind, surviving: Callable[[], Keys]) -> None:
-        """Destroy the other vectors of this kind, whatever model made them."""
+    def retain(self, kind: TextKind, surviving: Callable[[], Keys]) -> None:
+        """Destroy all vectors of this kind but the surviving ones, whichever model made them."""
         self._cache.put(_LAST_ERASE, secrets.token_bytes(8))
         self._erase(kind, cache(surviving))
 
@@ -175,11 +182,12 @@ class VectorSearch:
         self,
         embedder: Embedder,
         index: ScoringIndex,
-        texts: Texts,
+        texts: KeyedTexts,
         missing: NDArray[np.intp],
         progress: Progress | None,
         seconds: float,
     ) -> None:
+        """Embed and store the texts at the `missing` places, newest first, within `seconds`."""
         deadline = time.monotonic() + seconds
         last_erase = self._cache.get(_LAST_ERASE)
         todo = np.sort(missing[np.unique(texts.keys[missing], return_index=True)[1]])[::-1]
@@ -198,12 +206,12 @@ class VectorSearch:
             stop = done == len(todo) or time.monotonic() > deadline
             if made and (stop or len(made) >= _SAVE_EVERY):
                 keys = np.array(list(made), np.int64)
-                # Rounded here, so that every backend holds the same numbers.
+                # Round them here, so that every backend holds the same numbers.
                 codes, scales = quantised(np.array(list(made.values())))
                 index.add(keys, codes * scales[:, None])
                 made.clear()
                 if self._cache.get(_LAST_ERASE) != last_erase:
-                    index.remove(keys)  # one of these texts may have been erased meanwhile
+                    index.remove(keys)  # One of these texts may have been erased meanwhile.
                     return
             if progress:
                 progress(done, len(todo))
@@ -211,7 +219,7 @@ class VectorSearch:
                 return
 
 
-def _space(kind: Kind, embedder: Embedder, dimensions: int) -> str:
+def _space(kind: TextKind, embedder: Embedder, dimensions: int) -> str:
     return f"{kind}-{digest(embedder.name)[:12]}-{dimensions}"
 
 
@@ -219,7 +227,10 @@ _POINTER = "backend."
 
 
 class UserVectors:
-    """They go to the given backend, else to the store's pgvector, else to the store's cache."""
+    """Knows where a user's vectors go, and every place where some have gone before.
+
+    They go to the given backend, else to the store's pgvector, else to the store's cache.
+    """
 
     def __init__(
         self, store: MemoryStore, user_id: str, given: VectorBackend | None, settings: Settings
@@ -232,20 +243,20 @@ class UserVectors:
         return self._given or pgvector_of(self._store)
 
     def index(self, space: str) -> ScoringIndex:
-        """The index of one kind of text and one model."""
+        """Return the index of one space."""
         if self._backend is None:
             return CacheIndex(self._cache, space)
         index = self._backend.index(self._owner, space)
         return TopKIndex(index, self._cache, space, lags=self._backend.lags)
 
     def leave_pointer(self) -> None:
-        """Before vectors are added: a later `erase` may run where the backend is not set up."""
+        """Note the backend in the store, since a later `erase` may run where it is not set up."""
         pointer = self._given and self._given.pointer()
         if pointer:
             self._cache.put(_POINTER + digest(*pointer.values()), pack({}, pointer))
 
     def erase(self, kind: str, surviving: Callable[[], Keys]) -> None:
-        """Destroy the other vectors in each space whose name starts with `kind`, everywhere."""
+        """Destroy all but the surviving vectors, everywhere, in spaces that start with `kind`."""
 
         def of_kind(spaces: Iterable[str]) -> list[str]:
             return [space for space in spaces if space.startswith(kind)]

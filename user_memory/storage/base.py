@@ -1,4 +1,4 @@
-"""The contract that every store keeps."""
+"""The interface that every store implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from user_memory.core.ledger import Ledger
 from user_memory.core.records import Json, Message
 from user_memory.storage.state import State, StateChange
 
-OPEN_USERS = 128  # whose parsed data and indexes a process keeps in memory
+OPEN_USERS = 128  # A process keeps the parsed data and the indexes of this many users in memory.
 
 
 class ReadOnlyError(StorageError):
@@ -21,85 +21,91 @@ class LeaseLapsedError(StorageError):
 
 
 class Cache(ABC):
-    """One user's derived data, as named blobs. Losing any of it loses nothing.
+    """One user's derived data, such as search indexes, as named blobs. All of it can be rebuilt.
 
-    Names are lower-case letters, digits, dots and hyphens. A blob is replaced whole. A cache that
-    cannot be written ignores `put`, so that a read-only store can still be searched.
+    Names are lower-case letters, digits, dots and hyphens. A cache that cannot be written ignores
+    `put`, so that a read-only store can still be searched.
     """
 
     @abstractmethod
-    def names(self) -> list[str]: ...
+    def names(self) -> list[str]:
+        """Return the names of all blobs, sorted."""
 
     @abstractmethod
-    def get(self, name: str) -> bytes | None: ...
+    def get(self, name: str) -> bytes | None:
+        """Return the blob of that name, or None."""
 
     @abstractmethod
-    def put(self, name: str, data: bytes) -> None: ...
+    def put(self, name: str, data: bytes) -> None:
+        """Store a blob whole, replacing any of that name."""
 
     @abstractmethod
-    def delete(self, name: str) -> None: ...
+    def delete(self, name: str) -> None:
+        """Remove the blob of that name, if there is one."""
 
 
 class MemoryStore(ABC):
-    """Keeps a ledger, a history and a cache for each user. Safe across threads.
+    """Keeps a ledger of memories, a history of messages and a cache for each user.
 
-    A read creates nothing, and a write is durable when it returns. Failures are `StorageError`s.
+    A store is safe to share between threads. A read creates nothing, a write is durable when it
+    returns, and every failure is a `StorageError`.
     """
 
     @property
     @abstractmethod
     def location(self) -> str:
-        """Where the data is, for people. Never a password."""
+        """Where the data is, as it may be shown to people. It never holds a password."""
 
     @abstractmethod
     def users(self) -> list[str]:
-        """Everyone with a ledger, a history or saved state, sorted."""
+        """Return the sorted ids of the users who have a ledger, a history or saved state."""
 
     @abstractmethod
     def read(self, user_id: str) -> Ledger | None:
-        """The last committed ledger, which the caller must not change.
+        """Return the user's last committed ledger, or None. The caller must not change it.
 
-        Return the same object while nothing has changed: callers cache by its identity.
+        Return the same object for as long as nothing has changed, since callers cache by its
+        identity.
         """
 
     @abstractmethod
     def transaction(self, blank: Ledger) -> AbstractContextManager[Ledger]:
-        """Shut out the user's other writers and give a fresh copy of the ledger, else of `blank`.
+        """Lock out the user's other writers, and yield a copy of their ledger to be changed.
 
-        All of its changes commit when the block ends, and none if it raises. An unchanged ledger
-        writes nothing.
+        A user who has no ledger gets a copy of `blank`. All changes commit when the block ends, and
+        none do if it raises. An unchanged ledger writes nothing.
         """
 
     @abstractmethod
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
-        """Add to the history and return the messages with their `seq`, which counts up from 1."""
+        """Add messages to the history, and return them with their `seq`, which counts up from 1."""
 
     @abstractmethod
     def messages(self, user_id: str, after: int = 0) -> Iterator[Message]:
-        """Lazily, in order, all with a higher `seq`, whether `visible` or not."""
+        """Yield in order the messages whose `seq` is above `after`, hidden and erased ones too."""
 
     @abstractmethod
     def last_seq(self, user_id: str) -> int:
-        """The `seq` of the last message, or 0, at a cost that does not grow with the history."""
+        """Return the last message's `seq`, or 0. This must stay quick for a long history."""
 
     @abstractmethod
     def replace_messages(self, user_id: str, replacements: Sequence[Message]) -> None:
-        """Put each in the place of the message with its `seq`, leaving no copy of the former."""
+        """Overwrite the messages that have the replacements' `seq`, leaving no copy of them."""
 
     @abstractmethod
     def history_fingerprint(self, user_id: str, last_seq: int) -> str:
-        """Changes when a message up to `last_seq` changes or goes, and not on an append."""
+        """Return a value that changes when a message up to `last_seq` does, not on an append."""
 
     @abstractmethod
     def cache(self, user_id: str) -> Cache:
-        """The user's derived data."""
+        """Return the cache for the user's derived data."""
 
     @abstractmethod
     def claim(self, user_id: str, job: str, *, wait: bool) -> AbstractContextManager[bool]:
-        """Whether the caller alone now does `job` for the user. It ends with the process.
+        """Take the lock on a long job for this user, and yield whether the caller got it.
 
-        A claim blocks only other claims of that job, never a read or a write. A server that cannot
-        see the process die may let it lapse a little later.
+        The lock keeps out only others who claim the same job, never a read or a write. It ends with
+        the process, or a little later on a server that cannot see the process die.
         """
 
     @abstractmethod
@@ -109,62 +115,68 @@ class MemoryStore(ABC):
     # Saved state is optional: a store that keeps it overrides the next three methods.
 
     def read_state(self, user_id: str, key: str) -> State | None:
-        """The record under that key, `removed` or not."""
+        """Return the saved state under that key, even if it is `removed`, or None."""
         raise no_state(self)
 
     def states(self, user_id: str) -> list[State]:
-        """All the user's records, `removed` or not, in any order."""
+        """Return all the user's saved states in any order, including `removed` ones."""
         return []
 
     def change_state(self, user_id: str, key: str, change: StateChange) -> State | None:
-        """Atomically write what `change` makes of the record under that key, and give it.
+        """Atomically replace the state under that key with `change(state)`, and return the result.
 
-        Nothing is written if it gives None or raises. It may be called more than once. No copy of
-        the former record stays, and no other record is rewritten.
+        Nothing is written if `change` returns None or raises. It may be called more than once. No
+        copy of the former state stays, and no other state is rewritten.
         """
         raise no_state(self)
 
     @property
     def keeps_state(self) -> bool:
-        """Whether it can save state."""
+        """Whether this store can save state."""
         return type(self).change_state is not MemoryStore.change_state
 
     def messages_at(self, user_id: str, seqs: Iterable[int]) -> list[Message]:
-        """The messages with these numbers, in the order given. Absent ones are left out."""
+        """Return the messages with these numbers in the order given, leaving out absent ones."""
         found = ((seq, next(self.messages(user_id, seq - 1), None)) for seq in seqs)
         return [message for seq, message in found if message and message.seq == seq]
 
     def messages_with(self, user_id: str, field: str, value: str) -> list[Message]:
-        """Those whose `id` or `session_id` is that value, in order. An index can speed it up."""
+        """Return in order the messages whose `field`, "id" or "session_id", has this value.
+
+        A store that has an index can override this.
+        """
         return [message for message in self.messages(user_id) if getattr(message, field) == value]
 
     def users_matching(self, metadata: Json) -> list[str]:
-        """At least the users who have a record with these values. An index can narrow it."""
+        """Return at least the users who have a record with these metadata values.
+
+        A store that has an index can override this to return fewer users.
+        """
         return self.users()
 
     def scrub(self, user_id: str, texts: Sequence[str]) -> list[str]:
-        """Destroy stray copies, such as backups, that hold any of `texts`, and name them."""
+        """Destroy the store's stray copies that hold any of `texts`, and return their names."""
         return []
 
     def faults(self, user_id: str) -> list[str]:
-        """Damage that reads pass over."""
+        """Describe any damage in the user's data that reads skip without failing."""
         return []
 
     def repair(self, user_id: str) -> list[str]:
-        """Recover what can be from damage, and say what was done."""
+        """Recover what can be recovered from damage, and describe what was done."""
         return []
 
     def warnings(self) -> list[str]:
-        """What in the way that the place is set up could lose a write, each with its remedy."""
+        """Describe each setting of the store's server that could lose a write, with its remedy."""
         return []
 
     def exists(self) -> bool:
-        """False when the place itself is missing, as opposed to empty."""
+        """Tell whether the store's folder or database is there at all, even if it is empty."""
         return True
 
 
 def no_state(store: MemoryStore) -> StorageError:
-    """The error of a store that cannot save state."""
+    """Return the error to raise for a store that cannot save state."""
     return StorageError(
         f"{type(store).__name__} keeps no saved state. Use another store, or give it the methods "
         "read_state, states and change_state."

@@ -1,4 +1,4 @@
-"""Records to JSON and back. Fields at their default are left out, to keep files readable."""
+"""Converts records to JSON and back. Fields at their default are left out, for readability."""
 
 import dataclasses
 import json
@@ -41,6 +41,7 @@ Record = TypeVar("Record")
 
 
 def check_version(version: Any, where: object) -> None:
+    """Refuse data of a later format than this release knows. `where` names it in the error."""
     if version is not None and not (isinstance(version, int) and version <= FORMAT_VERSION):
         raise StorageError(
             f"{where} has format version {version!r}, newer than this release reads "
@@ -49,6 +50,7 @@ def check_version(version: Any, where: object) -> None:
 
 
 def field_defaults(kind: type) -> Json:
+    """Return the default of each field of a dataclass, or `MISSING` for a required field."""
     return {
         f.name: f.default if f.default_factory is dataclasses.MISSING else f.default_factory()
         for f in dataclasses.fields(kind)
@@ -66,12 +68,13 @@ _TYPES: dict[type, Json] = {
 
 
 def encode(record: Any) -> Json:
+    """Return those fields of a record that differ from their defaults."""
     defaults = _DEFAULTS[type(record)].items()
     return {name: value for name, was in defaults if (value := getattr(record, name)) != was}
 
 
 def decode(kind: type[Record], data: Any) -> Record:
-    """Raises `ValueError` or `TypeError` for data that would fail later."""
+    """Build a record from its JSON object. Invalid data raises `ValueError` or `TypeError`."""
     if not isinstance(data, dict):
         raise TypeError("it is not an object")
     known = _TYPES[kind].keys() & data.keys()
@@ -79,6 +82,7 @@ def decode(kind: type[Record], data: Any) -> Record:
 
 
 def decode_field(kind: type, name: str, value: Any) -> Any:
+    """Check one field's JSON value, and return it in the type that the record holds."""
     wanted = _TYPES[kind][name]
     if wanted is Memory:
         return decode(Memory, value)
@@ -96,7 +100,7 @@ def decode_field(kind: type, name: str, value: Any) -> Any:
 
 
 def dumps(value: Any, *, indent: bool = False) -> bytes:
-    """UTF-8 JSON with a final newline. Records may stand anywhere in `value`."""
+    """Return a value, which may contain records, as UTF-8 JSON with a final newline."""
     options = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_APPEND_NEWLINE
     try:
         return orjson.dumps(value, encode, options | (orjson.OPT_INDENT_2 if indent else 0))

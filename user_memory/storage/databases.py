@@ -1,6 +1,7 @@
-"""A ledger as a head and a row for each record, so that a database writes only what changed.
+"""What the PostgreSQL and Redis stores share: a ledger as rows, and locks that expire.
 
-Locks that lapse unless they are renewed, for servers that cannot tell when a holder dies.
+A ledger is stored as a head and one row for each record, so that a write sends only what changed. A
+lease is a lock that lapses unless it is renewed, for servers that cannot see its holder die.
 """
 
 import random
@@ -15,14 +16,14 @@ from user_memory.core.ledger import Ledger, Unreadable
 from user_memory.core.records import Json, Memory
 from user_memory.storage.codec import PLAIN_FIELDS, RECORD_LISTS, decode
 
-RowKey = tuple[str, str]  # kind and id
+RowKey = tuple[str, str]  # A row is named by its record's kind and id.
 Positions = dict[RowKey, float]
 
 _HEAD = ("layout", "mode", "extra", *PLAIN_FIELDS)
 
 
-class Loaded(NamedTuple):
-    """A ledger as of one revision, and where its rows stand."""
+class LoadedLedger(NamedTuple):
+    """A ledger as it was at one revision, with the position of each of its rows."""
 
     revision: object
     ledger: Ledger
@@ -30,7 +31,7 @@ class Loaded(NamedTuple):
 
 
 class RowChanges(NamedTuple):
-    """What turns the stored rows into those of another ledger."""
+    """The rows to write and to remove in order to store a changed ledger."""
 
     positions: Positions
     written: dict[RowKey, Any]
@@ -38,15 +39,15 @@ class RowChanges(NamedTuple):
 
 
 def head_of(ledger: Ledger) -> Json:
-    """All that is in no row."""
+    """Return the fields of a ledger that are not stored as rows."""
     head = {name: getattr(ledger, name) for name in _HEAD}
     return head | {"unreadable": list(map(list, ledger.unreadable))}
 
 
 def from_rows(
     user_id: str, revision: object, head: Json, rows: Iterable[tuple[str, float, Json]]
-) -> Loaded:
-    """Each row is a kind, a position and a record. They come in the order of their positions."""
+) -> LoadedLedger:
+    """Build a ledger from its head and its (kind, position, record) rows, sorted by position."""
     unreadable = [Unreadable(i, tuple(place), *rest) for i, place, *rest in head["unreadable"]]
     fields = {name: head[name] for name in _HEAD if name in head}
     ledger, positions = Ledger(user_id, unreadable=unreadable, **fields), {}
@@ -56,11 +57,11 @@ def from_rows(
         else:
             getattr(ledger, kind).append(decode(RECORD_LISTS[kind], record))
         positions[kind, record.get("archive_id") or record["id"]] = position
-    return Loaded(revision, ledger, positions)
+    return LoadedLedger(revision, ledger, positions)
 
 
-def row_changes(loaded: Loaded, ledger: Ledger) -> RowChanges:
-    """From what was loaded to `ledger`."""
+def row_changes(loaded: LoadedLedger, ledger: Ledger) -> RowChanges:
+    """Work out which rows differ between the ledger that was loaded and the changed one."""
     before, after = _rows(loaded.ledger), _rows(ledger)
     positions: Positions = {}
     for kind in ("memory", *RECORD_LISTS):
@@ -82,7 +83,7 @@ def _rows(ledger: Ledger) -> dict[RowKey, Any]:
 
 
 def _positions(keys: list[RowKey], before: Positions) -> Positions:
-    """Rising numbers. Old rows keep theirs, so that an insertion rewrites no other row."""
+    """Give the rows rising positions. Old rows keep theirs, so an insertion rewrites no other."""
     following, upper = {}, float("inf")
     for key in reversed(keys):
         following[key], upper = upper, before.get(key, upper)
@@ -101,7 +102,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.1
 
 
 def keep_trying(attempt: Callable[[], bool], seconds: float) -> bool:
-    """Whether an attempt succeeded within that time. There is always one."""
+    """Call `attempt` until it succeeds or the time is up, and tell whether it succeeded."""
     deadline, pause = time.monotonic() + seconds, _SHORTEST_PAUSE
     while not attempt():
         if time.monotonic() >= deadline:
@@ -120,7 +121,7 @@ def kept_alive(
 
     def renew_until_done() -> None:
         while not done.wait(lease_seconds / 4):
-            with suppress(StorageError):  # the next try may still be in time
+            with suppress(StorageError):  # The next renewal may still be in time.
                 renew()
 
     threading.Thread(target=renew_until_done, name="user-memory-lease", daemon=True).start()
@@ -128,5 +129,5 @@ def kept_alive(
         yield
     finally:
         done.set()
-        with suppress(StorageError):  # it lapses by itself
+        with suppress(StorageError):  # The lease will lapse by itself.
             release()

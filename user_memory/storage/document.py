@@ -1,9 +1,4 @@
-"""A ledger as the JSON document in `<user_id>_memory.json`.
-
-Ledgers and messages as JSON bytes, for a store that keeps bytes.
-
-A memory file's bytes, encoding only the records that are new since the last write.
-"""
+"""Converts a ledger to and from the JSON document in `<user_id>_memory.json`."""
 
 import json
 from collections import defaultdict
@@ -42,9 +37,9 @@ _VALUES = {"kept_apart": _is_texts, "erasures": _is_texts, "edited": _is_text, "
 
 
 def to_document(ledger: Ledger, *, details: Json | None = None) -> Json:
-    """The records in it are still objects: `codec.dumps` writes them.
+    """Return a ledger as a document. Its records are still objects, which `codec.dumps` writes.
 
-    A caller who gives the memories' `details` also fills in the payload.
+    If the caller passes the memories' `details`, the payload is left for the caller to fill in.
     """
     layout, payload = LAYOUTS[ledger.layout], None
     if details is None:
@@ -69,7 +64,11 @@ def _refuse(problem: str) -> None:
 
 
 def from_document(user_id: str, document: Any, on_fault: Callable[[str], None] = _refuse) -> Ledger:
-    """Raises `ValueError` for a wrong shape, unless `on_fault` lets it go on without that part."""
+    """Build a ledger from a parsed document.
+
+    A part with the wrong shape raises `ValueError`. If `on_fault` is given, it gets the problem
+    instead, and the ledger is built without that part.
+    """
 
     def part(source: Json, name: str, kind: type, *, required: bool = False) -> Any:
         value = source.pop(name, None if required else kind())
@@ -117,12 +116,12 @@ def from_document(user_id: str, document: Any, on_fault: Callable[[str], None] =
     extra.pop("user_id", None)
     if extra.pop("format_version", None) == 1:
         ledger.edited = stamps_from_log(ledger)
-    extra.update(ours)  # keys that a person put among ours
+    extra.update(ours)  # Keep any keys that a person added to the bookkeeping.
     return ledger
 
 
 def vanished(ledger: Ledger) -> set[str]:
-    """The memories that we know of, and that are neither current nor retired."""
+    """Return the ids of memories that were removed by hand: once known, now not even archived."""
     known = {entry.memory.id for entry in ledger.archive}
     known.update(memory_id for change in ledger.changes for memory_id in change.written)
     retired = {
@@ -135,12 +134,12 @@ def vanished(ledger: Ledger) -> set[str]:
 
 
 def ledger_to_json(ledger: Ledger) -> bytes:
-    """In the shape of a memory file."""
+    """Return a ledger as JSON bytes in the shape of a memory file, for a store of your own."""
     return dumps(to_document(ledger))
 
 
 def ledger_from_json(data: bytes | str) -> Ledger:
-    """Raises a `StorageError` for damaged data, or for that of a later release."""
+    """Read what `ledger_to_json` wrote. Damage or a later format raises `StorageError`."""
     try:
         document = json.loads(data)
         check_version(document.get("format_version"), "A stored ledger")
@@ -150,12 +149,12 @@ def ledger_from_json(data: bytes | str) -> Ledger:
 
 
 def message_to_json(message: Message) -> bytes:
-    """In the shape of a line of a history file."""
+    """Return a message as JSON bytes, in the shape of a line of a history file."""
     return dumps(message)
 
 
 def message_from_json(data: bytes | str) -> Message:
-    """Raises a `StorageError` for damaged data."""
+    """Read what `message_to_json` wrote. Damage raises `StorageError`."""
     try:
         return decode(Message, json.loads(data))
     except (TypeError, ValueError) as error:
@@ -163,12 +162,15 @@ def message_from_json(data: bytes | str) -> Message:
 
 
 def _continues(records: list[Any], earlier: list[Any]) -> bool:
-    """By identity, since values that are equal, such as 1 and true, may be written differently."""
+    """Tell whether `records` starts with the very objects of `earlier`.
+
+    Equality would not do, since equal values such as 1 and true are written differently.
+    """
     return len(records) >= len(earlier) and all(map(is_, records, earlier))
 
 
 class _EncodedList:
-    """One list of the file, as it was last written. Records never change, so their bytes last."""
+    """Remembers the bytes of each record in one list of the file. Records never change."""
 
     def __init__(self) -> None:
         self._records: list[Any] = []
@@ -176,7 +178,7 @@ class _EncodedList:
 
     def encode(self, records: list[Any], shape: Callable[[Any], Any], depth: int) -> bytes:
         outer, inner = b"\n" + b"  " * depth, b"\n" + b"  " * (depth + 1)
-        if _continues(records, self._records):  # the usual change: some were added
+        if _continues(records, self._records):  # Usually records were only appended.
             encoded, rest, known = self._encoded[:], records[len(self._records) :], {}
         else:
             encoded, rest = [], records
@@ -188,8 +190,11 @@ class _EncodedList:
         return b"".join((b"[", inner, (b"," + inner).join(encoded), outer, b"]"))
 
 
-class Writer:
-    """Gives what `dumps(to_document(ledger), indent=True)` gives. For one user's file."""
+class MemoryFileEncoder:
+    """Encodes one user's memory file, reusing the bytes of the records that it encoded before.
+
+    The result is the same as that of `dumps(to_document(ledger), indent=True)`.
+    """
 
     def __init__(self) -> None:
         self._lists: defaultdict[str, _EncodedList] = defaultdict(_EncodedList)

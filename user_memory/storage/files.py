@@ -1,9 +1,4 @@
-"""Reading, locking and replacing files.
-
-From a user id to a file's name, and back.
-
-Copies beside a store's files: those that we keep of damage, and those of other programs.
-"""
+"""Locking, reading and replacing files, naming them after users, and finding their copies."""
 
 import json
 import os
@@ -26,12 +21,13 @@ from user_memory.core.records import digest
 from user_memory.core.text import folded
 
 LOCK_TIMEOUT_SECONDS = 120
-KEPT = ".damaged-"  # in the name of a copy of damaged data
+KEPT = ".damaged-"  # This goes into the name of a copy of damaged data.
 _RENAME_PAUSES_SECONDS = (0.01, 0.05, 0.2, 0.5, 1, 2)
 
 
 @contextmanager
 def disk_errors(doing: str, folder: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `StorageError` that starts with "Cannot `doing`" and the path."""
     try:
         yield
     except OSError as error:
@@ -43,7 +39,7 @@ def disk_errors(doing: str, folder: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path, name: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[bool]:
-    """Whether the lock was had in time. The system releases it when its holder dies."""
+    """Take a named lock, and yield whether it was had in time. It ends with its process."""
     from filelock import FileLock, Timeout
 
     with disk_errors("write in", folder):
@@ -59,7 +55,7 @@ def locked(folder: Path, name: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> It
 
 @contextmanager
 def write_lock(folder: Path, user_id: str, suffix: str) -> Iterator[Path]:
-    """Gives the user's file, to be changed by the caller alone."""
+    """Lock the user's file with this suffix against other writers, and yield its path."""
     # Ids that differ only in case share a lock, so that they cannot both take one file name.
     with locked(folder, folded_name(user_id) + suffix) as held:
         if not held:
@@ -67,21 +63,21 @@ def write_lock(folder: Path, user_id: str, suffix: str) -> Iterator[Path]:
         with disk_errors("write in", folder):
             path = file_to_write(folder, user_id, suffix)
             for name in names_in(folder / ".tmp"):
-                if name.startswith(digest(path.name)):  # left by a writer that was killed
+                if name.startswith(digest(path.name)):  # A writer that was killed left this file.
                     (folder / ".tmp" / name).unlink()
         yield path
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Durably, and so that a crash at any moment leaves the old file or the new one."""
+    """Replace a file durably. A crash at any moment leaves either the old file or the new one."""
     with disk_errors("write", path):
         write_then_rename(path, path.parent / ".tmp", chunks, durable=True)
         sync_folder(path.parent)
 
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    """Like `replace_file`, for a file outside the store."""
-    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+    """Write a file outside the store, so that it is never seen half written."""
+    if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
         with path.open("wb") as stream:
             stream.writelines(chunks)
     else:
@@ -89,6 +85,7 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def write_then_rename(path: Path, scratch: Path, chunks: Iterable[bytes], *, durable: bool) -> None:
+    """Write a private temporary file in the folder `scratch`, and rename it to `path`."""
     make_private_folder(scratch)
     temporary = scratch / f"{digest(path.name)}-{os.urandom(8).hex()}.tmp"
     try:
@@ -103,7 +100,7 @@ def write_then_rename(path: Path, scratch: Path, chunks: Iterable[bytes], *, dur
 
 
 def _rename(source: Path, target: Path) -> None:
-    """Windows refuses while a reader has the target open, which is never for long."""
+    """Rename with retries, since Windows refuses for as long as a reader has the target open."""
     for pause in _RENAME_PAUSES_SECONDS:
         with suppress(PermissionError):
             source.replace(target)
@@ -113,17 +110,19 @@ def _rename(source: Path, target: Path) -> None:
 
 
 def keep_aside(path: Path, data: bytes) -> Path:
-    """Save damaged data of that file beside it, where `erase` reaches it, and give the place."""
+    """Save a file's damaged data beside it, where `erase` can reach it, and return the path."""
     copy = path.with_name(f"{path.name}{KEPT}{datetime.now():%Y%m%d-%H%M%S-%f}")
     replace_file(copy, [data])
     return copy
 
 
 def private_opener(path: str, flags: int) -> int:
+    """Open a file for `open`, creating it so that only its owner can read it."""
     return os.open(path, flags, 0o600)
 
 
 def sync_folder(folder: Path) -> None:
+    """Make the latest renames and removals in a folder durable."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -133,6 +132,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def check_size(size: int, path: Path) -> None:
+    """Refuse a file that is, or would become, larger than the limit."""
     if size > MAX_FILE_BYTES:
         raise LimitError(
             f"{path} would be or is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. "
@@ -141,6 +141,7 @@ def check_size(size: int, path: Path) -> None:
 
 
 def read_file(path: Path) -> bytes | None:
+    """Return a file's bytes, or None if it does not exist."""
     with disk_errors("read", path):
         try:
             check_size(path.stat().st_size, path)
@@ -150,6 +151,7 @@ def read_file(path: Path) -> bytes | None:
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, and raise `ValueError` if it has a key twice."""
     # The decoder would keep the last of two, and the next save would lose the other.
     if len(found := dict(pairs)) < len(pairs):
         repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -158,6 +160,7 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_json(data: bytes, path: Path) -> Any:
+    """Parse a store's file, or raise a `DamagedStoreError` that says where the fault is."""
     try:
         return json.loads(data, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
@@ -169,6 +172,7 @@ def parse_json(data: bytes, path: Path) -> Any:
 
 
 def damaged(path: Path, fault: str) -> DamagedStoreError:
+    """Return the error to raise for a damaged file."""
     return DamagedStoreError(
         f"{path} is damaged ({fault}). It is untouched. "
         "Fix it by hand, or run `user-memory doctor --repair` for that user."
@@ -181,16 +185,19 @@ _MARK = re.compile(r"~[0-9a-f]{20}$")
 
 
 def folded_name(name: str) -> str:
-    """Equal for names that a case-insensitive or normalising disk takes for one."""
+    """Return a form of a name that is the same for all names that some disk takes for one."""
     return unicodedata.normalize("NFD", name.upper().casefold())
 
 
 def user_file(folder: Path, user_id: str, suffix: str) -> Path:
-    """`<user_id><suffix>`, escaped; marked with a digest if that is too long or another's."""
+    """Return the path of `<user_id><suffix>`, with unsafe characters escaped.
+
+    A digest is added if the name would be too long, or would clash with another user's.
+    """
     plain, marked = _names(folder, user_id, suffix)
     if marked.exists():
         return marked
-    unescaped = user_id + suffix  # as other programs name it
+    unescaped = user_id + suffix  # Other programs name the file this way.
     may_be_unescaped = not set(user_id) & set("/\\%") and not _MARK.search(user_id)
     if plain.exists():
         tells_case_apart = not _in_other_case(plain).exists()
@@ -201,15 +208,15 @@ def user_file(folder: Path, user_id: str, suffix: str) -> Path:
 
 
 def file_to_write(folder: Path, user_id: str, suffix: str) -> Path:
-    """As `user_file`. A new name differs from all others by more than case, on any disk.
+    """Return `user_file`, making sure that a new name differs from others by more than case.
 
-    The caller holds the lock that all such names share.
+    The caller must hold the lock that all such names share.
     """
     path = user_file(folder, user_id, suffix)
     if path.exists():
         return path
     folded = folded_name(path.name)
-    # It tells of a file that another process has made since our listing.
+    # This marker shows that another process has taken the name since we listed the folder.
     used = folder / ".locks" / f"{digest(folded)}.named"
     doubtful = used.exists() or folded in _recent_listing(folder).folded
     if doubtful and folded in map(folded_name, names_in(folder)):
@@ -220,7 +227,7 @@ def file_to_write(folder: Path, user_id: str, suffix: str) -> Path:
 
 @lru_cache(256)
 def _names(folder: Path, user_id: str, suffix: str) -> tuple[Path, Path]:
-    """The plain one and the marked one."""
+    """Return the two paths that a user's file may have: without a digest, and with one."""
     stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", user_id)
     if len(stem.encode()) > _MAX_STEM_BYTES:
         cut = folder / f"{stem[:30]}~~{digest(user_id)}{suffix}"
@@ -239,7 +246,7 @@ class _Listing(NamedTuple):
 
 
 def _recent_listing(folder: Path) -> _Listing:
-    """Of this second. A listing for each of many users would take the square of their number."""
+    """List a folder at most once a second, or a job over all users would take quadratic time."""
     return _listing(folder, int(time.monotonic()))
 
 
@@ -254,17 +261,17 @@ def _is_listed(path: Path) -> bool:
 
 
 def owner_of(path: Path, stem: str) -> str | None:
-    """The user whose file this is, given its name without the suffix."""
+    """Return the id of the user who owns a file, given its name without the suffix."""
     bare = _MARK.sub("", stem)
     if not bare.endswith("~"):
         return unquote(bare)
-    with path.open("rb") as file:  # the name is cut, but the file says whose it is
+    with path.open("rb") as file:  # The name is cut short, but the file says whose it is.
         owner = re.search(rb'"user_id":\s*("(?:[^"\\]|\\.)*")', file.read(8192))
     return json.loads(owner[1]) if owner else None
 
 
 def users_in(folder: Path, suffix: str) -> Iterator[str]:
-    """Everyone who has a file with that suffix in the folder."""
+    """Yield the id of each user who has a file with that suffix in the folder."""
     for name in names_in(folder):
         stem = name.removesuffix(suffix)
         owner = owner_of(folder / name, stem) if stem and stem != name else None
@@ -273,6 +280,7 @@ def users_in(folder: Path, suffix: str) -> Iterator[str]:
 
 
 def names_in(folder: Path) -> list[str]:
+    """Return the names in a folder, or none if the folder does not exist."""
     try:
         return os.listdir(folder)  # noqa: PTH208 (a Path for each of many users is slow)
     except FileNotFoundError:
@@ -298,13 +306,13 @@ _OWN_ENDING = re.compile(r"_(?:memory|history)(?![^\W_])|_state$")
 
 
 def copied_name(name: str) -> str | None:
-    """The name of the file of which this is a sync tool's conflict copy, if it is one."""
+    """If `name` is that of a sync tool's conflict copy, return the name of the original."""
     found = _CONFLICT_COPY.fullmatch(name)
     return found[1] + found[2] if found else None
 
 
 def conflict_copies(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each in the folder, after the name of the file that it is a copy of."""
+    """Yield the original's name and the copy's path for each conflict copy in a folder."""
     for name in sorted(names_in(folder)):
         original = copied_name(name)
         if original:
@@ -312,26 +320,27 @@ def conflict_copies(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def other_copies(path: Path) -> list[Path]:
-    """All files that are named after this one: conflict copies, and backups such as `.bak`."""
+    """Return the files that are named after this one: conflict copies, and backups like `.bak`."""
     stem, found = path.stem, []
     for name in sorted(names_in(path.parent)):
         rest = name.removeprefix(stem)
         if rest == name or rest in (".json", ".jsonl") or rest[:1].isalnum():
             continue
-        of_another_user = _OWN_ENDING.search(rest)  # whose id starts like this file's name
+        # Another user's id may start like this file's name.
+        of_another_user = _OWN_ENDING.search(rest)
         if not of_another_user and path.with_name(name).is_file():
             found.append(path.with_name(name))
     return found
 
 
 def kept_copies(path: Path) -> list[Path]:
-    """The damaged data of that file that we have kept."""
+    """Return the copies that `keep_aside` has made of this file's damaged data."""
     pattern = re.compile(rf"{re.escape(path.name + KEPT)}[\d-]+")
     return [path.with_name(name) for name in names_in(path.parent) if pattern.fullmatch(name)]
 
 
 def mentions(data: bytes, texts: Sequence[str]) -> bool:
-    """Whether broken JSON holds the start of any of the texts, however it is escaped."""
+    """Tell whether JSON, even if broken or escaped, holds the start of any of the texts."""
     escaped = data.decode(errors="replace")
     haystack = folded(_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), escaped))
     return any(start in haystack for start in {folded(text[:24]) for text in texts} - {"", '"'})

@@ -1,6 +1,7 @@
-"""One user's history: a header line, then a message a line, in the order of their `seq`.
+"""One user's history file: a header line, then one message a line, in the order of their `seq`.
 
-Numbering anew a history whose lines are out of order, as when two machines' ends are joined.
+If the numbers are out of order, as when git has joined two machines' lines, the messages are
+numbered anew as they are read.
 """
 
 import json
@@ -35,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 def turn_messages(turn: Json) -> Iterator[Message]:
-    """The messages of a turn in a `<user_id>_history.json`, with the same ids at every read."""
+    """Yield the messages of a turn in a `<user_id>_history.json`, with the same ids every time."""
     session, stamp = (
         str(turn.get("session_id") or DEFAULT_SESSION),
         parse_recorded_time(turn["timestamp"]),
@@ -47,14 +48,16 @@ def turn_messages(turn: Json) -> Iterator[Message]:
 
 
 def _parse(line: bytes) -> Message | None:
+    """Return the message on a line, or None if the line is a header or is damaged."""
     try:
         fields = orjson.loads(line)
-        if not fields.keys() <= _FIELDS:  # a person added some
+        if not fields.keys() <= _FIELDS:  # A person added fields by hand.
             fields = {name: fields[name] for name in fields.keys() & _FIELDS}
         m = Message(**fields)
         if not m.erased:
             instant(m.timestamp)
-        "".join((m.id, m.session_id, m.role, m.content, m.name or ""))  # raises unless all are text
+        # This raises unless all of them are strings.
+        "".join((m.id, m.session_id, m.role, m.content, m.name or ""))
     except (AttributeError, TypeError, ValueError):
         return None
     return m if isinstance(m.seq, int) and m.seq > 0 and isinstance(m.metadata, dict) else None
@@ -82,7 +85,7 @@ def _last_seq(file: BinaryIO) -> int:
 
 
 def _seek_past(file: BinaryIO, seq: int) -> int:
-    """Bisect to the end of the last message that is numbered `seq` or lower."""
+    """Move by bisection to the end of the last message that is numbered `seq` or lower."""
     found, low, high = 0, 0, file.seek(0, os.SEEK_END)
     while low < high:
         middle = (low + high) // 2
@@ -102,15 +105,15 @@ def _signature(file: BinaryIO) -> str:
 
 
 @lru_cache(OPEN_USERS)
-def _last_look(_path: Path) -> dict[str, bytes | None]:
-    """By the file's signature: its lines in order, or None if they were in order."""
+def _renumbering_memo(_path: Path) -> dict[str, bytes | None]:
+    """Return a file's memo, which maps its signature to its renumbered lines, or to None."""
     return {}
 
 
 def parse_history(data: bytes, path: Path) -> tuple[str | None, list[Message]]:
-    """Whose a history is, if it says, and its messages. Any damage is a `DamagedStoreError`."""
+    """Return a history's user id, if it has one, and its messages. Damage raises an error."""
     owner, messages = None, []
-    lines = BytesIO(renumbered(BytesIO(data), _parse) or data)
+    lines = BytesIO(_renumbered(BytesIO(data)) or data)
     for number, line in enumerate(lines, 1):
         message = _parse(line)
         header = None if message else _header(line)
@@ -125,7 +128,7 @@ def parse_history(data: bytes, path: Path) -> tuple[str | None, list[Message]]:
 
 
 def parse_original_history(data: bytes, path: Path) -> tuple[str | None, list[Message]]:
-    """As `parse_history`, for a `<user_id>_history.json`. Its messages have no numbers."""
+    """Do as `parse_history` for a `<user_id>_history.json`, whose messages have no numbers."""
     document: Any = files.parse_json(data, path)
     try:
         messages = [m for turn in document["conversations"] for m in turn_messages(turn)]
@@ -135,13 +138,17 @@ def parse_original_history(data: bytes, path: Path) -> tuple[str | None, list[Me
 
 
 def history_lines(user_id: str, messages: Iterable[Message]) -> Iterator[bytes]:
-    """A whole history file."""
+    """Yield the lines of a whole history file."""
     yield dumps({"user_id": user_id, "format_version": FORMAT_VERSION})
     yield from map(dumps, messages)
 
 
 class HistoryFile:
-    """A `<user_id>_history.json` beside it is read too, and copied in at the next write."""
+    """Reads and writes one user's history.
+
+    If a `<user_id>_history.json` in the original's format lies beside it, its messages are read
+    too, and are copied in at the next write.
+    """
 
     def __init__(self, folder: Path, user_id: str) -> None:
         self._folder, self._user_id = folder, user_id
@@ -156,25 +163,26 @@ class HistoryFile:
 
     @property
     def counter(self) -> Path:
+        """The file that remembers the highest `seq` given out, in case lines are removed."""
         return self._folder / ".locks" / f"{digest(self._user_id)}.seq"
 
-    def _as_we_left_it(self) -> tuple[int, str]:
-        """The highest number that we gave, and the file's signature after that."""
+    def _last_append(self) -> tuple[int, str]:
+        """Return the highest `seq` that we gave out, and the file's signature at that time."""
         with suppress(OSError, ValueError):
             highest, _, signature = self.counter.read_text().partition(" ")
             return int(highest), signature
         return 0, ""
 
     def _in_order(self, path: Path, file: BinaryIO) -> BinaryIO:
-        """The file itself, unless something else has left its numbers out of order."""
-        signature, looks = _signature(file), _last_look(path)
+        """Return the file, or a renumbered copy in memory if its numbers are out of order."""
+        signature, looks = _signature(file), _renumbering_memo(path)
         try:
             ordered = looks[signature]
         except KeyError:
             ordered = None
-            if signature != self._as_we_left_it()[1] and not surely_in_order(file):
+            if signature != self._last_append()[1] and not _surely_in_order(file):
                 file.seek(0)
-                ordered = renumbered(file, _parse)
+                ordered = _renumbered(file)
             file.seek(0)
             looks.clear()
             looks[signature] = ordered
@@ -182,7 +190,7 @@ class HistoryFile:
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BinaryIO, list[Message]]]:
-        """The file, and the original's messages that it does not hold yet."""
+        """Yield the open file, and the messages of the original's history that it lacks."""
         with files.disk_errors("read", self._folder), ExitStack() as stack:
             path = self.path
             try:
@@ -230,7 +238,7 @@ class HistoryFile:
                     yield message
 
     def read_holding(self, text: str) -> list[Message]:
-        """At least the messages that have the text as a value. Other lines are not parsed."""
+        """Return at least the messages that have `text` as a value, without parsing the others."""
         spellings = {json.dumps(text, ensure_ascii=plain).encode() for plain in (False, True)}
         with self._open() as (file, uncopied):
             file.seek(0)
@@ -254,43 +262,30 @@ class HistoryFile:
             return digest(checksum, *(m.origin for m in uncopied if m.seq <= last_seq))
 
     def append(self, messages: Sequence[Message], processed: Callable[[], int]) -> list[Message]:
-        """No number is used twice, or its new message would pass for processed.
+        """Number the messages, append them durably, and return them.
 
-        `processed` gives the ledger's mark. It is asked only if the file is not as we left it.
+        No number is used twice, or the new message would count as processed already. `processed`
+        returns how far learning has come, and is called only if something else has changed the
+        file.
         """
         with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
             with self._open() as (file, uncopied):
                 file.seek(0)
-                # An earlier release must refuse the file: it would not know of scopes.
+                # Raise an older header's version, so that an earlier release refuses the file.
                 version = (_header(file.readline()) or {}).get("format_version")
-                is_a_view = isinstance(file, BytesIO)  # the file is missing, or out of order
+                # The file is missing, or its lines are out of order.
+                is_a_view = isinstance(file, BytesIO)
                 needs_rewrite = is_a_view or bool(uncopied) or version != FORMAT_VERSION
-                highest, signature = self._as_we_left_it()
+                highest, signature = self._last_append()
                 if needs_rewrite or signature != _signature(file):
                     highest = max(highest, processed())
             if needs_rewrite:
                 self._rewrite(path, lambda line: line)
-            # Unbuffered, so that a failed write is not tried again on closing.
+            # Do not buffer, or a failed write would be tried again on closing.
             with files.disk_errors("write", path), path.open("r+b", buffering=0) as file:
-                last_line, mending = next(_lines_backwards(file)), b""
-                size = file.seek(0, os.SEEK_END)
-                if not last_line.endswith(b"\n"):
-                    if last_line.rstrip().endswith(b"}"):
-                        mending = b"\n"
-                    else:  # from a killed writer, or from a copy that was cut short
-                        copy = files.keep_aside(path, last_line)
-                        logger.warning("The history's last line was cut short. See %s.", copy)
-                        size = file.truncate(size - len(last_line))
+                line_break = _mend_last_line(file, path)
                 numbered = _numbered(messages, max(_last_seq(file), highest))
-                data = memoryview(mending + b"".join(map(dumps, numbered)))
-                file.seek(size)
-                try:
-                    while data:
-                        data = data[file.write(data) :]
-                    os.fsync(file.fileno())
-                except OSError:
-                    file.truncate(size)
-                    raise
+                _append_or_nothing(file, line_break + b"".join(map(dumps, numbered)))
                 signature = _signature(file)
             with suppress(OSError), open(self.counter, "w", opener=files.private_opener) as counter:
                 counter.write(f"{numbered[-1].seq} {signature}")
@@ -307,16 +302,17 @@ class HistoryFile:
         with files.write_lock(self._folder, self._user_id, SUFFIX) as path:
             if self.last_seq():
                 self._rewrite(path, replaced)
-                # It is a second copy by now, and holds what was replaced.
+                # The original's history is copied in by now, and still holds what was replaced.
                 self.original_path.unlink(missing_ok=True)
 
     def drop_original_if(self, unwanted: Callable[[bytes], bool]) -> None:
-        """Only if all of it has been copied in."""
+        """Remove the original's history if it is all copied in and its bytes are `unwanted`."""
         with self._open() as (_, uncopied):
             if not uncopied and unwanted(files.read_file(self.original_path) or b""):
                 self.original_path.unlink(missing_ok=True)
 
     def damaged_lines(self) -> dict[int, bytes]:
+        """Return the lines that are neither a message nor a header, by line number."""
         with self._open() as (file, _):
             file.seek(0)
             lines = enumerate(file, 1)
@@ -342,7 +338,32 @@ class HistoryFile:
                     yield line if line.endswith(b"\n") else line + b"\n"
 
         files.replace_file(path, lines())
-        _last_look(path).clear()
+        _renumbering_memo(path).clear()
+
+
+def _mend_last_line(file: BinaryIO, path: Path) -> bytes:
+    """Set aside a half-written last line. Return the line break that a whole one may lack."""
+    last_line = next(_lines_backwards(file))
+    if last_line.endswith(b"\n"):
+        return b""
+    if last_line.rstrip().endswith(b"}"):
+        return b"\n"
+    copy = files.keep_aside(path, last_line)
+    logger.warning("The history's last line was cut short. See %s.", copy)
+    file.truncate(file.seek(0, os.SEEK_END) - len(last_line))
+    return b""
+
+
+def _append_or_nothing(file: BinaryIO, data: bytes) -> None:
+    """Append durably. If the disk fills up, cut the file back to its former size."""
+    size, unwritten = file.seek(0, os.SEEK_END), memoryview(data)
+    try:
+        while unwritten:
+            unwritten = unwritten[file.write(unwritten) :]
+        os.fsync(file.fileno())
+    except OSError:
+        file.truncate(size)
+        raise
 
 
 def _numbered(messages: Iterable[Message], last_seq: int) -> list[Message]:
@@ -352,8 +373,8 @@ def _numbered(messages: Iterable[Message], last_seq: int) -> list[Message]:
 _SEQ = re.compile(rb'"seq":\s*(\d{1,18})')
 
 
-def surely_in_order(file: BinaryIO) -> bool:
-    """A quick look that parses no line. A "seq" in a message's metadata may give a false alarm."""
+def _surely_in_order(file: BinaryIO) -> bool:
+    """Tell quickly whether the numbers rise. A "seq" in metadata may give a false no."""
     last = 0
     while chunk := file.read(_CHUNK_BYTES) + file.readline():
         for seq in map(int, _SEQ.findall(chunk)):
@@ -363,13 +384,14 @@ def surely_in_order(file: BinaryIO) -> bool:
     return True
 
 
-def renumbered(lines: Iterable[bytes], parse: Callable[[bytes], Message | None]) -> bytes | None:
-    """The lines with rising numbers, and no message repeated. None if they are so already."""
+def _renumbered(lines: Iterable[bytes]) -> bytes | None:
+    """Return the lines with rising numbers and no message twice, or None if they already are."""
     kept: list[bytes] = []
-    seen: dict[str, tuple[int, int]] = {}  # by origin: its place among those kept, and its number
+    # For each message's origin, this has its place in `kept` and its number.
+    seen: dict[str, tuple[int, int]] = {}
     last, joined = 0, False
     for line in lines:
-        message = parse(line)
+        message = _parse(line)
         if message is None:
             kept.append(line)
             continue

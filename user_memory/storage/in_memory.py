@@ -35,7 +35,8 @@ class InMemoryMemoryStore(MemoryStore):
     def __init__(self) -> None:
         self._ledgers: dict[str, Ledger] = {}
         self._histories: dict[str, list[Message]] = {}
-        self._seqs: dict[tuple[str, str, str], list[int]] = {}  # by user, field and value
+        # The keys are a user id, a field's name and its value.
+        self._seqs: dict[tuple[str, str, str], list[int]] = {}
         self._rewrites: dict[str, int] = defaultdict(int)
         self._states: dict[str, dict[str, State]] = {}
         self._caches: dict[str, _DictCache] = {}

@@ -1,9 +1,4 @@
-"""The default store: readable files, one set for each user.
-
-A cache as files in a folder.
-
-Saved state on disk: `<user_id>_state/` beside the memory file, with a file for each value.
-"""
+"""The default store: readable JSON files in a folder, one set for each user."""
 
 import json
 import os
@@ -23,7 +18,7 @@ from user_memory.core.records import Message, digest
 from user_memory.storage import files, history_file
 from user_memory.storage.base import OPEN_USERS, Cache, MemoryStore
 from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
-from user_memory.storage.document import Writer, from_document, vanished
+from user_memory.storage.document import MemoryFileEncoder, from_document, vanished
 from user_memory.storage.files import (
     copied_name,
     disk_errors,
@@ -42,14 +37,14 @@ SUFFIX = "_memory.json"
 
 
 _STATE_SUFFIX = "_state"
-# Ids that no disk confuses with another. The rest get a digest, so no lookup needs a listing.
+# No disk confuses two ids of this form. Other ids get a digest, so no lookup needs a listing.
 _PLAIN_ID = re.compile(r"[a-z0-9][a-z0-9_.@+-]{0,99}")
 _KEY = re.compile(r"[0-9a-f]{20}")
 _OWN_FILE = re.compile(_KEY.pattern + r"\.json")
 
 
 def read_document(user_id: str, document: object, path: Path) -> Ledger:
-    """The ledger in a parsed memory file. Errors name `path`."""
+    """Build the ledger of a parsed memory file, naming `path` in any error."""
     if isinstance(document, dict):
         check_version(document.get("format_version"), path)
     try:
@@ -63,7 +58,7 @@ def read_document(user_id: str, document: object, path: Path) -> Ledger:
 
 
 def copies_beside(store: MemoryStore, user_id: str) -> list[Path]:
-    """The conflict copies and backups that lie beside the user's files, if the store has files."""
+    """Return the conflict copies and backups beside the user's files, if the store has files."""
     if not isinstance(store, JSONMemoryStore):
         return []
     with files.disk_errors("list", store.path):
@@ -73,6 +68,8 @@ def copies_beside(store: MemoryStore, user_id: str) -> list[Path]:
 
 
 class FolderCache(Cache):
+    """Keeps each blob as a file in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -95,13 +92,14 @@ class FolderCache(Cache):
             (self.folder / name).unlink(missing_ok=True)
 
     def drop_unfinished(self) -> None:
+        """Remove the temporary files that a killed writer left."""
         for name in names_in(self.folder):
             if name.endswith(".tmp"):
                 self.delete(name)
 
 
 def users_with_state(root: Path) -> Iterator[str]:
-    """Everyone who has a state file in the store."""
+    """Yield the id of each user who has a state file in the store."""
     for name in names_in(root):
         stem = name.removesuffix(_STATE_SUFFIX)
         if stem == name or not (root / name).is_dir():
@@ -114,7 +112,7 @@ def users_with_state(root: Path) -> Iterator[str]:
 
 
 def parse_state_file(data: bytes, path: Path) -> State:
-    """Raises a `StorageError` that names `path` for damaged data, or that of a later release."""
+    """Read a state file. Damage or a later format raises a `StorageError` that names `path`."""
     try:
         document = json.loads(data)
         if isinstance(document, dict):
@@ -127,13 +125,16 @@ def parse_state_file(data: bytes, path: Path) -> State:
 
 
 def state_file_bytes(user_id: str, state: State) -> bytes:
-    """What a state file holds."""
+    """Return the content of the file that holds this state."""
     head = {"user_id": user_id, "format_version": FORMAT_VERSION}
     return dumps(head | state_to_document(state), indent=True)
 
 
 class StateFolder:
-    """One user's states. Readers take no lock, since a file is replaced whole."""
+    """One user's saved states, with a file for each in the folder `<user_id>_state`.
+
+    Readers take no lock, since a file is always replaced whole.
+    """
 
     def __init__(self, root: Path, user_id: str) -> None:
         self._root, self._user_id = root, user_id
@@ -151,17 +152,17 @@ class StateFolder:
         return [name.removesuffix(".json") for name in self._names() if _OWN_FILE.fullmatch(name)]
 
     def read(self, key: str) -> State | None:
-        """The record under that key, if any."""
+        """Return the state under that key, or None."""
         path = self.path / f"{key}.json"
         data = files.read_file(path)
         return None if data is None else replace(parse_state_file(data, path), key=key)
 
     def read_all(self) -> list[State]:
-        """Every record, by key."""
+        """Return every state, sorted by key."""
         return [state for state in map(self.read, self._keys()) if state]
 
     def faults(self) -> list[str]:
-        """A line for each file that cannot be read."""
+        """Describe each state file that cannot be read."""
         found = []
         for key in self._keys():
             try:
@@ -171,7 +172,7 @@ class StateFolder:
         return found
 
     def strays(self) -> list[Path]:
-        """Copies of our files, as sync tools and editors leave them. Each starts with its key."""
+        """Return the copies of state files that sync tools and editors have left."""
         copies = (name for name in self._names() if _KEY.match(name))
         return [self.path / name for name in copies if not _OWN_FILE.fullmatch(name)]
 
@@ -181,12 +182,12 @@ class StateFolder:
             if not held:
                 raise StorageError(f"Another process keeps {self.path} locked. Try again later.")
             with files.disk_errors("write in", self.path):
-                for name in names_in(self._scratch):  # left by a writer that was killed
+                for name in names_in(self._scratch):  # A writer that was killed left these.
                     (self._scratch / name).unlink()
                 yield
 
     def change(self, key: str, change: StateChange) -> State | None:
-        """As `MemoryStore.change_state`."""
+        """Change one state, as `MemoryStore.change_state` describes."""
         with self._locked():
             state = change(self.read(key))
             if state is None:
@@ -202,7 +203,7 @@ class StateFolder:
             return state
 
     def scrub(self, doomed: Callable[[bytes], bool]) -> list[Path]:
-        """Remove unfinished saves and the stray copies that pass the test, and give the latter."""
+        """Remove unfinished saves and the `doomed` stray copies, and return those copies."""
         if not self.path.exists():
             return []
         with self._locked():
@@ -225,19 +226,21 @@ class StateFolder:
 
 
 class JSONMemoryStore(MemoryStore):
-    """Keeps everything in the folder `path`, or the histories in `history_path` if given."""
+    """Keeps every user's files in the folder `path`, and histories in `history_path` if given."""
 
     def __init__(
         self, path: str | os.PathLike[str], history_path: str | os.PathLike[str] | None = None
     ) -> None:
         self.path = expanded(path)
         self.history_path = expanded(history_path or path)
-        # For recent users: the file's bytes and what they parsed to. Comparing bytes, not
-        # times, notices an edit made within one tick of the clock.
+        # Remember each recent user's bytes and the ledger that they parsed to. Comparing bytes,
+        # and not times, notices an edit that was made within one tick of the clock.
         self._seen: Callable[[str], list[tuple[bytes, Ledger]]] = lru_cache(OPEN_USERS)(
             lambda _: []
         )
-        self._writer: Callable[[str], Writer] = lru_cache(OPEN_USERS)(lambda _: Writer())
+        self._encoder: Callable[[str], MemoryFileEncoder] = lru_cache(OPEN_USERS)(
+            lambda _: MemoryFileEncoder()
+        )
 
     @property
     def location(self) -> str:
@@ -247,7 +250,7 @@ class JSONMemoryStore(MemoryStore):
         return self.path.is_dir() or self.history_path.is_dir()
 
     def owns(self, path: Path) -> bool:
-        """Whether a file at this path would be read as a user's."""
+        """Tell whether a file at this path would be read as one of a user's files."""
         inside = path.resolve().parent in (self.path.resolve(), self.history_path.resolve())
         return inside and path.name.endswith(
             (SUFFIX, history_file.SUFFIX, history_file.ORIGINAL_SUFFIX)
@@ -279,7 +282,7 @@ class JSONMemoryStore(MemoryStore):
             before = self.read(blank.user_id) or blank
             yield (ledger := before.copy())
             if ledger != before:
-                data = self._writer(blank.user_id)(ledger)
+                data = self._encoder(blank.user_id)(ledger)
                 files.check_size(len(data), path)
                 files.replace_file(path, [data])
                 self._seen(blank.user_id)[:] = [(data, ledger)]
@@ -289,7 +292,8 @@ class JSONMemoryStore(MemoryStore):
 
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
         def processed() -> int:
-            with suppress(DamagedStoreError, LimitError):  # the message must not be lost over it
+            # A bad memory file must not cost the new message.
+            with suppress(DamagedStoreError, LimitError):
                 ledger = self.read(user_id)
                 return int(ledger.progress.get(PROCESSED, 0)) if ledger else 0
             return 0

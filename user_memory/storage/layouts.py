@@ -1,4 +1,8 @@
-"""The three payloads of a memory file. Their shapes are fixed, since other programs read them."""
+"""The three shapes in which a memory file holds its memories: notes, cards and advanced cards.
+
+The part of the file that holds them is its payload. The shapes are fixed, since other programs read
+them. Whatever has no room in a payload is kept apart, as the memory's details.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -25,14 +29,17 @@ _FIELDS = set(Memory.__slots__) - {"id"}
 
 
 class Layout(ABC):
+    """Reads and writes one shape of payload."""
+
     payload_key: ClassVar[str]
     container: ClassVar[type]
     key_parts: ClassVar[int] = 0
-    in_payload: ClassVar[tuple[str, ...]] = ()  # the details that it has room for
+    in_payload: ClassVar[tuple[str, ...]] = ()  # These fields are stored in the payload itself.
 
     def read(
         self, payload: Any, details: Json, default_time: str
     ) -> tuple[dict[str, Memory], list[Unreadable]]:
+        """Return a payload's memories by id, and the records that cannot be read."""
         memories: dict[str, Memory] = {}
         unreadable = []
         for place, raw in self._walk(payload):
@@ -45,7 +52,7 @@ class Layout(ABC):
                     raise ValueError("another card has the same key")
                 fields = self._fields(place, raw)
                 if known or self.key_parts:
-                    fields = _sound({**(known or {}), **fields})
+                    fields = _with_valid_details({**(known or {}), **fields})
                 created, updated = _stamp(fields, "created_at"), _stamp(fields, "updated_at")
                 fields["created_at"] = created or updated or default_time
                 fields["updated_at"] = updated or created or default_time
@@ -56,7 +63,7 @@ class Layout(ABC):
         return memories, unreadable
 
     def details(self, memories: Iterable[Memory]) -> Json:
-        """What the payload has no room for, by id."""
+        """Return, by memory id, the fields that the payload has no room for."""
         defaults = [item for item in _DETAILS.items() if item[0] not in self.in_payload]
         names, plain = zip(*defaults, strict=True)
         values_of = attrgetter(*names)
@@ -70,19 +77,24 @@ class Layout(ABC):
         return found
 
     @abstractmethod
-    def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any: ...
+    def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any:
+        """Return the payload for these memories, with the unreadable records put back."""
 
     @abstractmethod
-    def _walk(self, payload: Any) -> Iterator[tuple[Place, Any]]: ...
+    def _walk(self, payload: Any) -> Iterator[tuple[Place, Any]]:
+        """Yield the place and the raw value of each record in the payload."""
 
     @abstractmethod
-    def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str: ...
+    def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str:
+        """Return the id of the record at that place."""
 
     @abstractmethod
-    def _fields(self, place: Place, raw: Any) -> Json: ...
+    def _fields(self, place: Place, raw: Any) -> Json:
+        """Return the arguments for a `Memory` from a raw record."""
 
 
 def _stamp(fields: Json, name: str) -> str | None:
+    """Return a time field as a stamp, or None. An unreadable time is kept as an extra key."""
     if not (value := fields.get(name)):
         return None
     with suppress(TypeError, ValueError, OverflowError):
@@ -94,8 +106,8 @@ def _stamp(fields: Json, name: str) -> str | None:
     return None
 
 
-def _sound(fields: Json) -> Json:
-    """An odd detail must not hide a memory. It is kept as a key of the person's own."""
+def _with_valid_details(fields: Json) -> Json:
+    """Decode a memory's details. An invalid one is kept as an extra key, and hides nothing."""
     for name in _DETAILS.keys() & fields.keys():
         try:
             fields[name] = decode_field(Memory, name, fields[name])
@@ -175,7 +187,7 @@ class _Cards(Layout):
             branch = tree
             for folder in folders:
                 branch = branch.setdefault(folder, {})
-            while name in branch:  # a new card took an unreadable one's place
+            while name in branch:  # A new card has taken the place of an unreadable one.
                 name += "_unreadable"
             branch[name] = card
         return tree

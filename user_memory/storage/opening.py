@@ -1,4 +1,4 @@
-"""Choosing a store from a place, or from the settings."""
+"""Chooses and opens the store that an argument or the settings name."""
 
 import re
 from functools import lru_cache
@@ -14,10 +14,10 @@ _REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
 
 def open_store(place: MemoryStore | PathLike | None, settings: Settings) -> MemoryStore:
-    """The store at a folder or a database's address. With no place, the one that is set."""
+    """Return the store at a folder or a database address, or else the one in the settings."""
     if isinstance(place, MemoryStore):
         return place
-    if place == "":  # an unset variable must not mean the default store
+    if place == "":  # An unset shell variable must not mean the default store.
         raise InvalidInputError("The store's place is empty. Name a folder, or leave it out.")
     if isinstance(place, str) and _DATABASE.match(place):
         return _open_database(place, settings)
@@ -31,7 +31,7 @@ def open_store(place: MemoryStore | PathLike | None, settings: Settings) -> Memo
 
 
 def database_address(settings: Settings) -> str | None:
-    """The database that the settings name in place of files, if any."""
+    """Return the address of the database that the settings name, or None for files."""
     postgres, redis = settings.memory_store_postgres_dsn, settings.memory_store_redis_url
     if postgres and redis:
         raise ConfigError(

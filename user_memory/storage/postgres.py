@@ -1,4 +1,4 @@
-"""A store that several machines share: a row for each record."""
+"""The store in PostgreSQL, which several machines can share. Each record is a row."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from user_memory.core.ledger import Ledger
 from user_memory.core.records import Json, Message, digest
 from user_memory.storage.base import OPEN_USERS, Cache, MemoryStore, ReadOnlyError
 from user_memory.storage.codec import dumps
-from user_memory.storage.databases import Loaded, RowKey, from_rows, head_of, row_changes
+from user_memory.storage.databases import LoadedLedger, RowKey, from_rows, head_of, row_changes
 from user_memory.storage.state import State, StateChange, state_from_json, state_to_json
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def _jsonb(values: Json) -> str:
 
 
 def _searchable(record: Any) -> str | None:
-    """What `users_matching` looks in."""
+    """Return the JSON for a record's indexed `metadata` column, or None if it needs none."""
     record = getattr(record, "memory", record)
     if not hasattr(record, "session_id"):
         return None
@@ -41,7 +41,10 @@ def _searchable(record: Any) -> str | None:
 
 
 class PostgresMemoryStore(MemoryStore):
-    """Connects at first use. The arguments default to the `MEMORY_STORE_POSTGRES_` settings."""
+    """Keeps every user's data in a PostgreSQL database. It connects at first use.
+
+    The arguments default to the `MEMORY_STORE_POSTGRES_` settings.
+    """
 
     def __init__(
         self,
@@ -58,17 +61,18 @@ class PostgresMemoryStore(MemoryStore):
                 max_overflow = settings.memory_store_postgres_max_overflow
         if not db_url:
             raise ConfigError("Give db_url, or set MEMORY_STORE_POSTGRES_DSN.")
-        # Only now, so that the class itself imports without the extra.
+        # The driver is imported only now, so that this class imports without the extra.
         from user_memory.storage.postgres_connection import Database
 
         self.database = Database(db_url, pool_size, max_overflow)
-        self._seen: Callable[[str], list[Loaded]] = lru_cache(OPEN_USERS)(lambda _: [])
+        self._seen: Callable[[str], list[LoadedLedger]] = lru_cache(OPEN_USERS)(lambda _: [])
 
     @property
     def location(self) -> str:
         return self.database.name
 
     def close(self) -> None:
+        """Close this process's connections. The next call opens new ones."""
         self.database.close()
 
     def users(self) -> list[str]:
@@ -91,10 +95,10 @@ class PostgresMemoryStore(MemoryStore):
         loaded = self._load(user_id)
         return loaded.ledger if loaded else None
 
-    def _load(self, user_id: str) -> Loaded | None:
+    def _load(self, user_id: str) -> LoadedLedger | None:
         seen = self._seen(user_id)
         known = next(iter(seen), None)
-        # One statement, and so one snapshot.
+        # A single statement reads the head and the rows from one snapshot.
         found = self.database.rows(
             """SELECT revision, CASE WHEN revision <> %s THEN json_build_array(state, (
                 SELECT json_agg(json_build_array(kind, position, record) ORDER BY position)
@@ -113,19 +117,19 @@ class PostgresMemoryStore(MemoryStore):
     @contextmanager
     def transaction(self, blank: Ledger) -> Iterator[Ledger]:
         with self.database.locked("ledger", blank.user_id) as connection:
-            loaded = self._load(blank.user_id) or Loaded(0, blank, {})
+            loaded = self._load(blank.user_id) or LoadedLedger(0, blank, {})
             yield (ledger := loaded.ledger.copy())
             if ledger == loaded.ledger:
                 return
             saved = self._save(connection, loaded, ledger)
         self._seen(blank.user_id)[:] = [saved]
 
-    def _save(self, connection: "Connection", loaded: Loaded, ledger: Ledger) -> Loaded:
+    def _save(self, connection: "Connection", loaded: LoadedLedger, ledger: Ledger) -> LoadedLedger:
         user_id = ledger.user_id
         positions, written, removed = row_changes(loaded, ledger)
 
         def row(key: RowKey) -> tuple[str, str, str]:
-            # A digest, since a card's id is the user's text and the audit trail outlives an erase.
+            # Store a digest, since a card's id is the user's text and the audit trail outlives it.
             return user_id, key[0], digest(key[1])
 
         cursor = connection.cursor()
@@ -150,7 +154,7 @@ class PostgresMemoryStore(MemoryStore):
             user_id,
             _json(head_of(ledger)),
         )
-        return Loaded(revision, ledger, positions)
+        return LoadedLedger(revision, ledger, positions)
 
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
         if not messages:
@@ -217,7 +221,8 @@ class PostgresMemoryStore(MemoryStore):
         return str(self.database.rows(query, user_id) if last_seq else [])
 
     def _states(self, condition: str, *values: str) -> list[State]:
-        if not self.database.has_table("states"):  # a read-only copy of an earlier release's
+        # A read-only database of format 1 has no such table.
+        if not self.database.has_table("states"):
             return []
         query = f"SELECT record::text FROM user_memory_states WHERE {condition}"
         return [state_from_json(row[0]) for row in self.database.rows(query, *values)]

@@ -1,7 +1,4 @@
-"""The tables, and bringing them up to date.
-
-Connecting to PostgreSQL, directly or through a pooler such as PgBouncer.
-"""
+"""PostgreSQL's tables and their upgrades, and connecting directly or through PgBouncer."""
 
 import math
 import os
@@ -26,10 +23,11 @@ except ImportError:
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-# What a replica, a read-only session or a role without the privilege answers to a write.
+# A replica, a read-only session or a role without the privilege answers a write with these.
 REFUSALS = (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.InsufficientPrivilege)
 
-# One step for each version. Records are `json`, which keeps key order and U+0000; `jsonb` does not.
+# Each entry upgrades the tables by one version. Records are stored as `json`, which keeps the order
+# of keys and U+0000, as `jsonb` does not.
 _SCHEMA = [
     """
     CREATE SEQUENCE user_memory_revisions;
@@ -70,12 +68,12 @@ _VECTORS = """
 
 
 def lock_key(*names: str) -> int:
-    """The number of the advisory lock with these names."""
+    """Return the number of the advisory lock that has these names."""
     return int(digest("user-memory", *names)[:15], 16)
 
 
 def prepare(connection: Connection) -> None:
-    """Create what is missing, as far as the connection may write."""
+    """Create or upgrade the tables, as far as the connection may write."""
 
     def value(query: str) -> Any:
         return connection.execute(query.encode()).fetchall()[0][0]
@@ -91,7 +89,7 @@ def prepare(connection: Connection) -> None:
             )
         return found
 
-    # A transaction's lock, since a session's would stay behind on a pooler's connection.
+    # Lock for the transaction only: a session's lock would stay behind on a pooler's connection.
     lock = f"SELECT pg_advisory_xact_lock({lock_key('schema')})".encode()
     found = version()
     if found < len(_SCHEMA):
@@ -117,7 +115,7 @@ def prepare(connection: Connection) -> None:
 
 _WAIT_SECONDS = 10
 _MOST_CLAIMS = 100
-# The advisory lock keeps this apart from a direct connection's claim.
+# Trying the advisory lock as well shuts out a worker that claims over a direct connection.
 _TAKE_LEASE = """
     INSERT INTO user_memory_leases AS held
     SELECT %(key)s, %(holder)s, now() + %(seconds)s * interval '1 second'
@@ -150,6 +148,8 @@ class _Pools(NamedTuple):
 
 
 class Database:
+    """The connection pools and the locks of one database."""
+
     def __init__(self, url: str, pool_size: int, max_overflow: int) -> None:
         given = _parse_url(url)
         self._options = {"connect_timeout": _WAIT_SECONDS, **given, "client_encoding": "utf8"}
@@ -158,7 +158,7 @@ class Database:
             given.get("host", ""), given.get("port", 5432), given.get("dbname", "")
         )
         self._size, self._most = pool_size, pool_size + max_overflow
-        # By process, since a forked child must neither use nor close its parent's sockets.
+        # Each process has its own pools: a forked child must not touch its parent's sockets.
         self._pools: dict[int, _Pools] = {}
         weakref.finalize(self, _close_own, self._pools)
         self._opening = threading.Lock()
@@ -167,7 +167,7 @@ class Database:
         self._is_current = False
 
     def has_table(self, name: str) -> bool:
-        """A no is not remembered: another process may add the table, and `erase` must reach it."""
+        """Tell whether a table exists. A no is not cached, since another process may add it."""
         query = "SELECT to_regclass(%s) IS NOT NULL"
         if name not in self._tables and self.rows(query, f"user_memory_{name}")[0][0]:
             self._tables.add(name)
@@ -206,7 +206,7 @@ class Database:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """Nested calls in one thread share it, so that a small pool cannot deadlock."""
+        """Yield a connection. Nested calls in a thread share it, so a pool cannot deadlock."""
         if held := getattr(self._thread, "connection", None):
             yield held
             return
@@ -219,14 +219,14 @@ class Database:
 
     @contextmanager
     def locked(self, *names: str) -> Iterator[Connection]:
-        """A transaction that runs alone among those with these names."""
+        """Yield a connection in a transaction that holds the advisory lock of these names."""
         self._require_current_schema()
         with self.connection() as connection, connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [lock_key(*names)])
             yield connection
 
     def claimed(self, *names: str, wait: bool) -> AbstractContextManager[bool]:
-        """A lock that is held across transactions, and ends when its holder dies."""
+        """Take a lock that lasts across transactions and ends when its holder dies."""
         with self._errors():
             pools = self._open_pools()
         # A claim is held for long, so it must not use up a connection that reads and writes need.
@@ -250,12 +250,13 @@ class Database:
                 locked = connection.execute(lock, [key]).fetchall()[0][-1]
                 yield locked and keep_trying(no_lease, patience)
             finally:
-                with suppress(psycopg.OperationalError):  # a dropped connection has freed it
+                # A dropped connection has freed its locks already.
+                with suppress(psycopg.OperationalError):
                     connection.execute("SELECT pg_advisory_unlock_all()")
 
     @contextmanager
     def _lease(self, pool: ConnectionPool[Connection], key: int, patience: float) -> Iterator[bool]:
-        """A row: a lock would outlive us in the pooler's session, or keep it from others."""
+        """Hold a claim as a row that expires. A lock would stay in the pooler's session."""
         values = {"key": key, "holder": short_id(), "seconds": self.lease_seconds}
 
         def run(statement: str) -> bool:
@@ -270,6 +271,7 @@ class Database:
             yield True
 
     def rows(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
+        """Run a statement and return its rows."""
         with self.connection() as connection:
             cursor = connection.execute(query.encode(), values, binary=True)
             return cursor.fetchall() if cursor.description else []
@@ -280,7 +282,7 @@ class Database:
     def _open_pools(self) -> _Pools:
         with self._opening:
             if os.getpid() not in self._pools:
-                # Directly, since a pool would hide why it cannot connect.
+                # Connect directly first, since a pool would hide why it cannot connect.
                 with psycopg.connect(autocommit=True, **self._options) as connection:
                     # A pooler greets us with a process id of its own making.
                     [(serving,)] = connection.execute("SELECT pg_backend_pid()")
@@ -296,7 +298,7 @@ class Database:
             try:
                 pool.check_connection(connection)
             except psycopg.Error:
-                pool.drain()  # after a restart the others are dead too
+                pool.drain()  # After a server's restart the other connections are dead too.
                 raise
 
         def configure(connection: Connection) -> None:
@@ -321,7 +323,8 @@ def _close_own(pools: dict[int, _Pools]) -> None:
 
 
 def _configure(connection: Connection, behind_pooler: bool) -> None:
-    if behind_pooler:  # the next transaction may run in another session
+    # The next transaction may run in a session that lacks the prepared statement.
+    if behind_pooler:
         connection.prepare_threshold = None
     # A stricter default would take its snapshot before our lock is had, and so read stale rows.
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED

@@ -1,7 +1,4 @@
-"""A store in Redis: a few hashes for each user. Each write is one script, and so atomic.
-
-Talking to Redis: errors, leases, and writes that only their holder can commit.
-"""
+"""The store in Redis: a few hashes for each user. Each write is one script, and so is atomic."""
 
 import hashlib
 import json
@@ -23,7 +20,7 @@ from user_memory.storage.base import OPEN_USERS, Cache, LeaseLapsedError, Memory
 from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
 from user_memory.storage.databases import (
     LEASE_SECONDS,
-    Loaded,
+    LoadedLedger,
     from_rows,
     head_of,
     keep_trying,
@@ -90,7 +87,7 @@ def _key(user_id: str, part: str) -> str:
 
 
 def _lookup_prefix(field: str, value: str) -> str:
-    """With a message's number after it, an entry of the index. It holds none of the user's text."""
+    """Return the start of an entry in the message index. It holds none of the user's text."""
     return f"{digest(field, value)}:"
 
 
@@ -100,24 +97,25 @@ def _message_arguments(message: Message) -> list[Any]:
 
 
 class RedisMemoryStore(MemoryStore):
-    """Connects at first use. `url` defaults to MEMORY_STORE_REDIS_URL.
+    """Keeps every user's data in Redis. It connects at first use.
 
-    A lock or a claim lapses once its holder has been out of touch for `lease_seconds`.
+    `url` defaults to MEMORY_STORE_REDIS_URL. A lock or a claim lapses once its holder has been out
+    of touch for `lease_seconds`.
     """
 
     def __init__(self, url: str | None = None, *, lease_seconds: float = LEASE_SECONDS) -> None:
         url = url or load_settings().memory_store_redis_url
         if not url:
             raise ConfigError("Give url, or set MEMORY_STORE_REDIS_URL.")
-        self.server = Server(url, lease_seconds)
-        self._seen: Callable[[str], list[Loaded]] = lru_cache(OPEN_USERS)(lambda _: [])
+        self.server = RedisDatabase(url, lease_seconds)
+        self._seen: Callable[[str], list[LoadedLedger]] = lru_cache(OPEN_USERS)(lambda _: [])
 
     @property
     def location(self) -> str:
         return self.server.name
 
     def close(self) -> None:
-        """Drop the connections."""
+        """Close the connections. The next call opens a new one."""
         self.server.close()
 
     def warnings(self) -> list[str]:
@@ -139,7 +137,7 @@ class RedisMemoryStore(MemoryStore):
         loaded = self._load(user_id)
         return loaded.ledger if loaded else None
 
-    def _load(self, user_id: str) -> Loaded | None:
+    def _load(self, user_id: str) -> LoadedLedger | None:
         key, seen = _key(user_id, "ledger"), self._seen(user_id)
         for known in seen[:]:
             if known.revision == self.server.call("HGET", key, "revision"):
@@ -170,7 +168,7 @@ class RedisMemoryStore(MemoryStore):
     def transaction(self, blank: Ledger) -> Iterator[Ledger]:
         user_id = blank.user_id
         with self._locked(user_id):
-            loaded = self._load(user_id) or Loaded(None, blank, {})
+            loaded = self._load(user_id) or LoadedLedger(None, blank, {})
             ledger = loaded.ledger.copy()
             yield ledger
             if ledger == loaded.ledger:
@@ -186,7 +184,7 @@ class RedisMemoryStore(MemoryStore):
             new_kinds = {kind for kind, _ in written.keys() - loaded.positions.keys()}
             erases = new_kinds <= {"changes"}  # An erasure adds nothing but its entry in the log.
             self._write(_SAVE_LEDGER, user_id, ["ledger"], *arguments, erases=erases)
-            self._seen(user_id)[:] = [Loaded(revision, ledger, positions)]
+            self._seen(user_id)[:] = [LoadedLedger(revision, ledger, positions)]
 
     def append_messages(self, user_id: str, messages: Sequence[Message]) -> list[Message]:
         if not messages:
@@ -233,7 +231,7 @@ class RedisMemoryStore(MemoryStore):
         return list(map(state_from_json, self.server.call("HVALS", _key(user_id, "states"))))
 
     def change_state(self, user_id: str, key: str, change: StateChange) -> State | None:
-        while True:  # until no other writer has come between the read and the write
+        while True:  # Repeat until no other writer has come between the read and the write.
             data = self.server.call("HGET", _key(user_id, "states"), key) or b""
             state = change(state_from_json(data) if data else None)
             if state is None:
@@ -258,7 +256,7 @@ class RedisMemoryStore(MemoryStore):
 
 
 class _HashCache(Cache):
-    def __init__(self, server: "Server", key: str) -> None:
+    def __init__(self, server: "RedisDatabase", key: str) -> None:
         self._call, self._key = server.call, key
 
     def names(self) -> list[str]:
@@ -278,8 +276,8 @@ class _HashCache(Cache):
 
 WAIT_SECONDS = 5
 
-# Runs before each write. The last keys are the writer's leases, and the last arguments their
-# tokens; ARGV[1] says how many. The write's own arguments are ARGV[2] to ARGV[last].
+# This runs before each write. The last keys are the writer's leases, the last arguments are
+# their tokens, and ARGV[1] says how many. The write's own arguments are ARGV[2] to ARGV[last].
 _FENCE = """
 local leases = tonumber(ARGV[1])
 local last = #ARGV - leases
@@ -316,9 +314,10 @@ def _client(url: str) -> tuple["redis.Redis", str]:
                 url,
                 socket_connect_timeout=WAIT_SECONDS,
                 socket_timeout=WAIT_SECONDS,
-                retry=Retry(NoBackoff(), 0),  # a write that was sent twice could count twice
+                retry=Retry(NoBackoff(), 0),  # A write that is sent twice could be applied twice.
             )
-            client.connection_pool.connection_class(**client.get_connection_kwargs())  # its options
+            # Making a connection object checks the URL's options, without connecting.
+            client.connection_pool.connection_class(**client.get_connection_kwargs())
             return client, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     raise ConfigError(
         "The Redis address (MEMORY_STORE_REDIS_URL) is not valid. Write it like "
@@ -326,8 +325,8 @@ def _client(url: str) -> tuple["redis.Redis", str]:
     )
 
 
-class Server:
-    """One Redis database. It connects at first use, and again after a fork."""
+class RedisDatabase:
+    """The connection to one Redis database, with its leases and its errors turned into ours."""
 
     def __init__(self, url: str, lease_seconds: float) -> None:
         self._client, self.name = _client(url)
@@ -357,7 +356,7 @@ class Server:
             ) from None
 
     def _leases(self) -> dict[str, str]:
-        """This thread's tokens, by key."""
+        """Return the tokens of the leases that this thread holds, by key."""
         held: dict[str, str] = vars(self._thread).setdefault("leases", {})
         return held
 
@@ -376,7 +375,7 @@ class Server:
 
     @contextmanager
     def lease(self, key: str, patience: float) -> Iterator[bool]:
-        """Whether the caller got the key's lease within `patience` seconds."""
+        """Take the lease on a key, and yield whether it was had within `patience` seconds."""
         token, milliseconds = short_id(), round(self._lease_seconds * 1000)
         if not keep_trying(lambda: self.call("EVAL", _TAKE, 1, key, token, milliseconds), patience):
             yield False
@@ -394,11 +393,11 @@ class Server:
             leases.pop(key, None)
 
     def risks(self) -> list[str]:
-        """The server's settings that could lose an acknowledged write."""
+        """Describe each of the server's settings that could lose an acknowledged write."""
         names = ("appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory*")
         settings: dict[str, str] = {}
-        self.call("PING")  # a server that is down is an error, and no mere warning
-        with suppress(StorageError):  # managed servers often turn CONFIG off
+        self.call("PING")  # A server that is down is an error, not a warning.
+        with suppress(StorageError):  # Managed servers often turn CONFIG off.
             for name in names:
                 settings |= self.call("CONFIG GET", name)
         if not {"appendonly", "appendfsync", "maxmemory-policy"} <= settings.keys():
@@ -431,5 +430,4 @@ class Server:
         return risks
 
     def close(self) -> None:
-        """Drop the connections. The next call opens one."""
         self._client.close()

@@ -1,4 +1,4 @@
-"""An agent's saved state as a store keeps it: one record for each name and scope."""
+"""An agent's saved state as a store keeps it: one record for each name, project and agent."""
 
 import json
 from collections.abc import Callable
@@ -13,28 +13,29 @@ from user_memory.core.times import instant, now
 from user_memory.storage.codec import FORMAT_VERSION, check_version, dumps
 
 MAX_STATE_CHARS = 10_000_000
-TOKEN_KEEPER = "_server_tokens"  # no person: its saved state holds the HTTP server's tokens
-LANGGRAPH_PREFIX = "langgraph/"  # starts the names of the states that hold LangGraph's items
+# This user is not a person. Its saved state holds the HTTP server's tokens.
+TOKEN_KEEPER = "_server_tokens"
+LANGGRAPH_PREFIX = "langgraph/"  # The names of states that hold LangGraph's items start with this.
 
 Removal = Literal["deleted", "erased"]
 
 
 def token_prefix(user_id: str) -> str:
-    """What starts the names of the keeper's states that stand for this user's tokens."""
+    """Return the start of the names of the states that hold this user's server tokens."""
     return f"{digest(user_id)}/"
 
 
 def state_key(name: str, project: str | None, agent: str | None) -> str:
-    """What a store files the state under. The name cannot be read back from it."""
+    """Return the key under which a state is stored. Its name cannot be read back from it."""
     return digest(json.dumps([name, project, agent]))
 
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """A named JSON value or, once `removed`, a mark without text that tells other copies so."""
+    """A named JSON value. Once `removed`, it is only a mark that tells other copies of that."""
 
     key: str
-    version: int  # counts on past a removal, so that no version ever stands for two values
+    version: int  # It goes on counting after a removal, so no version ever stands for two values.
     updated_at: str
     name: str = ""
     value: Any = None
@@ -45,16 +46,16 @@ class State:
     removed: Removal | None = None
 
     def next_time(self) -> str:
-        """Now, or just after this save if another machine's clock put it in the future."""
+        """Return now, or a time just after this save if another machine's clock was ahead."""
         just_after = datetime.fromisoformat(self.updated_at) + timedelta(milliseconds=1)
         return max(now(), just_after.isoformat(), key=instant)
 
     def tombstone(self, how: Removal) -> "State":
-        """What takes its place."""
+        """Return the mark that replaces this state when it is deleted or erased."""
         return State(self.key, self.version + 1, self.next_time(), removed=how)
 
     def rank(self) -> tuple[float, str, bytes]:
-        """Of two copies' records, the higher wins. Equal ranks are the same save."""
+        """Return the order in a merge: the higher rank wins, and equal ranks are the same save."""
         return instant(self.updated_at), self.removed or "", dumps(self.value)
 
     def erases(self, state: "State") -> bool:
@@ -66,11 +67,11 @@ class State:
         return self.removed == "erased" and not state.removed and began <= instant(self.updated_at)
 
     def in_place_of(self, held: "State | None") -> "State":
-        """With a version that nobody who read `held` can have."""
+        """Return this state with a version above that of the `held` state which it replaces."""
         return replace(self, version=max(self.version, held.version + 1)) if held else self
 
     def describe(self) -> Json:
-        """As JSON output has it."""
+        """Return the fields that JSON output shows."""
         return {
             "name": self.name,
             "version": self.version,
@@ -83,12 +84,12 @@ class State:
         }
 
 
-# From the record that is held, if any, to the one to write; None writes nothing.
+# Given the stored state or None, this returns the state to write, or None to write nothing.
 StateChange = Callable[[State | None], State | None]
 
 
 def state_to_document(state: State) -> Json:
-    """As a state file and an export have it."""
+    """Return a state as the JSON object of a state file or an export."""
     if state.removed:
         fields = {"version": state.version, "updated_at": state.updated_at}
         return {"key": state.key, **fields, "removed": state.removed}
@@ -96,7 +97,7 @@ def state_to_document(state: State) -> Json:
 
 
 def state_from_document(document: Any) -> State:
-    """Raises `ValueError`, with the fault, for a wrong shape or for data past the limits."""
+    """Build a state from its JSON object. A wrong shape or an excess raises `ValueError`."""
     if not isinstance(document, dict):
         raise ValueError("it is not an object")
     try:
@@ -122,12 +123,12 @@ def state_from_document(document: Any) -> State:
 
 
 def state_to_json(state: State) -> bytes:
-    """For a store that keeps bytes."""
+    """Return a state as JSON bytes, for a store of your own."""
     return dumps({"format_version": FORMAT_VERSION, **state_to_document(state)})
 
 
 def state_from_json(data: bytes | str) -> State:
-    """Raises a `StorageError` for damaged data, or for that of a later release."""
+    """Read what `state_to_json` wrote. Damage or a later format raises `StorageError`."""
     try:
         document = json.loads(data)
         check_version(document.get("format_version"), "A saved state")

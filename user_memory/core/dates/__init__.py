@@ -1,1 +1,1 @@
-"""Reads times in words. It is in `core` because every argument that takes a time takes words."""
+"""Reads times that are written in words, for questions and for arguments that take a time."""

@@ -1,7 +1,4 @@
-"""Runs of whole days, and the calendar's arithmetic.
-
-Finds the phrases of time in a text, and the days that each may mean.
-"""
+"""Finds the phrases of time in a text, and works out the days that each may mean."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -13,7 +10,7 @@ from typing import Any, NamedTuple
 from user_memory.core.dates.tokens import Token
 
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-_PARTS = {  # of a month: the first and the last day
+_PARTS = {  # Each part of a month has its first and its last day.
     "early": (1, 10),
     "middle": (10, 20),
     "late": (20, 31),
@@ -25,27 +22,27 @@ _PARTS = {  # of a month: the first and the last day
 
 
 class Span(NamedTuple):
-    """From the first day through the last."""
+    """A run of whole days, which includes its first and its last."""
 
     first: date
     last: date
 
     @property
     def days(self) -> int:
-        """How many days it has."""
+        """The number of days in the span."""
         return (self.last - self.first).days + 1
 
     def overlaps(self, other: "Span") -> bool:
-        """Whether they share a day."""
+        """Tell whether two spans share a day."""
         return self.first <= other.last and other.first <= self.last
 
     def days_from(self, day: date) -> int:
-        """How far it lies after (positive) or before (negative) a day. 0 if it holds that day."""
+        """Count the days from `day` to the span: negative if it is earlier, 0 if it holds it."""
         return (min(max(day, self.first), self.last) - day).days
 
 
 def months(year: int, month: int, count: int = 1) -> Span:
-    """Whole months. `month` may run past either end of the year."""
+    """Return the span of `count` whole months. `month` may lie outside 1 to 12."""
     first, after = (
         date(year + index // 12, index % 12 + 1, 1) for index in (month - 1, month - 1 + count)
     )
@@ -53,7 +50,7 @@ def months(year: int, month: int, count: int = 1) -> Span:
 
 
 def moved(day: date, unit: str, count: int) -> date:
-    """So many days, weeks, months, quarters or years later. A short month gives its last day."""
+    """Add days, weeks, months, quarters or years to a date. A shorter month gives its last day."""
     if unit not in _MONTHS_IN:
         return day + timedelta(count if unit == "day" else 7 * count)
     month = months(day.year, day.month + count * _MONTHS_IN[unit])
@@ -61,7 +58,7 @@ def moved(day: date, unit: str, count: int) -> date:
 
 
 def around(day: date, unit: str) -> Span:
-    """The calendar's week (from Monday), its weekend, or the month, quarter or year of a day."""
+    """Return the week (from Monday), weekend, month, quarter or year that a day is in."""
     if unit == "day":
         return Span(day, day)
     if unit in _MONTHS_IN:
@@ -72,7 +69,7 @@ def around(day: date, unit: str) -> Span:
 
 
 def part_of(span: Span, part: str | None) -> Span:
-    """Its early, middle or late part, or a month's week."""
+    """Return the early, middle or late part of a span, or one week of a month."""
     if part is None:
         return span
     first, last = _PARTS[part]
@@ -81,30 +78,31 @@ def part_of(span: Span, part: str | None) -> Span:
     return Span(span.first + timedelta(first - 1), min(span.first + timedelta(last - 1), span.last))
 
 
-Parts = dict[str, Any]  # a phrase's values by kind; "days" has all its numbers
+# These are a phrase's values by their token's kind. "days" lists all its numbers.
+Parts = dict[str, Any]
 
 
 class Phrase(NamedTuple):
-    """Words that name a time. "12 Jan" has a reading in each year, "Tuesday" one in each week."""
+    """Words that name a time. "12 Jan" has a candidate in each year, "Tuesday" in each week."""
 
     rule: str
-    readings: list[Span]
+    candidates: list[Span]
     start: int
     end: int
     parts: Parts
 
     def nearest(self, today: date, tense: int = 0) -> Span:
-        """The reading nearest to today: in the past for a tense of -1, in the future for 1."""
+        """Return the candidate nearest to today: a past one for `tense` -1, a future one for 1."""
 
         def remoteness(span: Span) -> tuple[bool, int]:
             days = span.days_from(today)
             return days * tense < 0, abs(days)
 
-        return min(self.readings, key=remoteness)
+        return min(self.candidates, key=remoteness)
 
 
 def phrases_in(tokens: list[Token], today: date, years: Iterable[int] = ()) -> list[Phrase]:
-    """In the order of the text. A date without a year is read around today and in `years`."""
+    """Return the phrases in order. A date without a year is tried around today and in `years`."""
     all_years = sorted({*years, today.year - 1, today.year, today.year + 1})
     kinds = "".join(f"{token.kind} " for token in tokens)
     found: list[Phrase] = []
@@ -113,12 +111,12 @@ def phrases_in(tokens: list[Token], today: date, years: Iterable[int] = ()) -> l
         first, end = (kinds.count(" ", 0, place) for place in match.span())
         rule, parts = str(match.lastgroup), _parts(tokens[first:end])
         try:
-            readings = _RULES[rule][1](parts, today, all_years)
+            candidates = _RULES[rule][1](parts, today, all_years)
         except (ValueError, OverflowError):  # 31 June, or 999 years ago in the year 500
             continue
-        if not readings:
+        if not candidates:
             continue
-        phrase = Phrase(rule, readings, tokens[first].start, tokens[end - 1].end, parts)
+        phrase = Phrase(rule, candidates, tokens[first].start, tokens[end - 1].end, parts)
         if found and _joins(found[-1], tokens[previous_end : first + 1]):
             phrase = _range(found.pop(), phrase)
         found.append(phrase)
@@ -138,7 +136,7 @@ def _parts(tokens: list[Token]) -> Parts:
 
 
 def _joins(earlier: Phrase, between: list[Token]) -> bool:
-    """`between` runs from the end of the earlier phrase through the first token of the later."""
+    """Tell whether the tokens between two phrases, such as "to", make them one range."""
     if len(between) > 2 or earlier.rule == "vague":
         return False
     if between[0].kind == "and":
@@ -147,14 +145,14 @@ def _joins(earlier: Phrase, between: list[Token]) -> bool:
 
 
 def _range(start: Phrase, end: Phrase) -> Phrase:
-    """From one to the other. The end that has a year lends it to the one that has none."""
-    pairs = [(a, b) for a in start.readings for b in end.readings if a.first <= b.last]
+    """Join two phrases into a range. An end that has a year lends it to the one that has none."""
+    pairs = [(a, b) for a in start.candidates for b in end.candidates if a.first <= b.last]
     if not pairs:
         return start
     spans = [Span(a.first, b.last) for a, b in pairs]
     shortest = min(span.days for span in spans)
-    readings = [span for span in spans if span.days <= shortest + 1]
-    return start._replace(readings=readings, end=end.end, parts=start.parts | {"range": True})
+    candidates = [span for span in spans if span.days <= shortest + 1]
+    return start._replace(candidates=candidates, end=end.end, parts=start.parts | {"range": True})
 
 
 def _years(parts: Parts, today: date, years: list[int]) -> list[int]:
@@ -165,15 +163,15 @@ def _years(parts: Parts, today: date, years: list[int]) -> list[int]:
     return years
 
 
-def _shifted(readings: list[Span], parts: Parts, today: date) -> list[Span]:
-    """Last March is the latest that is over, and next Tuesday the first that has not begun."""
+def _shifted(candidates: list[Span], parts: Parts, today: date) -> list[Span]:
+    """Apply "last", "this" or "next": last March is the latest March that is over."""
     if "shift" not in parts or "unit" in parts:
-        return readings
+        return candidates
     if parts["shift"] < 0:
-        return [span for span in readings if span.last < today][-1:]
+        return [span for span in candidates if span.last < today][-1:]
     if parts["shift"] > 0:
-        return [span for span in readings if span.first > today][:1]
-    return [span for span in readings if abs(span.days_from(today)) < 300]
+        return [span for span in candidates if span.first > today][:1]
+    return [span for span in candidates if abs(span.days_from(today)) < 300]
 
 
 def _in_digits(parts: Parts, today: date, years: list[int]) -> list[Span]:
@@ -194,12 +192,12 @@ def _days_of_month(parts: Parts, today: date, years: list[int]) -> list[Span]:
         firsts = [moved(today, "month", parts["shift"])]
     else:
         return []
-    readings = []
+    candidates = []
     for first in firsts:
         with suppress(ValueError):  # 29 February is in some years only
             ends = first.replace(day=parts["days"][0]), first.replace(day=parts["days"][-1])
-            readings.append(Span(ends[0], max(ends)))
-    return readings
+            candidates.append(Span(ends[0], max(ends)))
+    return candidates
 
 
 def _whole_months(parts: Parts, today: date, years: list[int]) -> list[Span]:
@@ -207,15 +205,15 @@ def _whole_months(parts: Parts, today: date, years: list[int]) -> list[Span]:
         first, count = parts["month"], 1
     elif parts.get("lead") == "on" and not parts.keys() & {"shift", "year", "part"}:
         return []  # "on winter roads"
-    else:  # seasons as in the north
+    else:  # Seasons are those of the northern hemisphere.
         first, count = parts.get("season") or parts["quarter"] * 3 - 2, 3
-    readings = [months(year, first, count) for year in _years(parts, today, years)]
-    return [part_of(span, parts.get("part")) for span in _shifted(readings, parts, today)]
+    candidates = [months(year, first, count) for year in _years(parts, today, years)]
+    return [part_of(span, parts.get("part")) for span in _shifted(candidates, parts, today)]
 
 
 def _whole_year(parts: Parts, today: date, years: list[int]) -> list[Span]:
     if parts.get("lead") in ("on", "for", "to", "dash") and "part" not in parts:
-        return []  # as likely a price
+        return []  # After such a word, the number is as likely a price.
     return [part_of(months(parts["year"], 1, 12), parts.get("part"))]
 
 
@@ -223,8 +221,8 @@ def _weekday(parts: Parts, today: date, years: list[int]) -> list[Span]:
     this_week = today + timedelta(parts["weekday"] - today.weekday())
     if "unit" in parts and "shift" in parts:
         return [around(moved(this_week, "week", parts["shift"]), "day")]
-    readings = [around(moved(this_week, "week", count), "day") for count in (-1, 0, 1)]
-    return _shifted(readings, parts, today)
+    candidates = [around(moved(this_week, "week", count), "day") for count in (-1, 0, 1)]
+    return _shifted(candidates, parts, today)
 
 
 def _counted(parts: Parts, today: date, years: list[int]) -> list[Span]:

@@ -1,4 +1,4 @@
-"""Turns a text into tokens of time: "last March" is a shift of -1 and the month 3."""
+"""Turns a text into tokens of time. "last March" becomes a shift of -1 and the month 3."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from user_memory.core.dates.vocabulary import CHINESE_AND_JAPANESE, ENGLISH, SPACED, Vocabulary
 
-Meaning = tuple[tuple[str, Any], ...]  # kinds, each with its value
+# A word's meaning is one or more kinds of token, each with its value.
+Meaning = tuple[tuple[str, Any], ...]
 
-_LONGEST = 4  # words in one entry of a vocabulary
+_LONGEST = 4  # An entry of a vocabulary has at most this many words.
 _OTHER: Meaning = (("word", None),)
 # Every phrase has one of these, or a year or a date in digits.
 _ANCHORS = {"month", "name", "weekday", "day", "unit", "season", "quarter", "vague"}
@@ -22,7 +23,7 @@ _BREAKS = bytes(code if code > 127 or chr(code).isalpha() else 32 for code in ra
 
 
 class Token(NamedTuple):
-    """A word, or a few, and where they stand in the text."""
+    """The meaning of a word or a few words, and where they stand in the text."""
 
     kind: str
     value: Any
@@ -31,7 +32,7 @@ class Token(NamedTuple):
 
 
 def may_tell_time(text: str) -> bool:
-    """A quick test that spares most texts the reading."""
+    """Tell quickly whether a text could name a time, which spares most texts a full reading."""
     if _is_unspaced(text):
         return True
     if not text.isascii():
@@ -46,8 +47,9 @@ def may_tell_time(text: str) -> bool:
 
 
 def tokens_of(text: str) -> list[Token]:
-    """The whole text as tokens. What has nothing to do with time is of the kind "word"."""
-    lowered = text.replace("İ", "i").lower()  # the one letter that would change the length
+    """Return a whole text as tokens. A word that is not about time has the kind "word"."""
+    # Lowering a dotted capital I would change the text's length.
+    lowered = text.replace("İ", "i").lower()
     if _is_unspaced(lowered):
         found = _unspaced_tokens(lowered.translate(_WIDE_DIGITS))
     else:
@@ -56,7 +58,7 @@ def tokens_of(text: str) -> list[Token]:
 
 
 def _is_unspaced(text: str) -> bool:
-    """Whether it has kana or Chinese characters."""
+    """Tell whether a text has kana or Chinese characters."""
     return not text.isascii() and any("\u3040" <= sign <= "\u9fff" for sign in text)
 
 
@@ -71,14 +73,14 @@ def _table(vocabulary: Vocabulary) -> dict[str, Meaning]:
 
 @cache
 def _spaced_tables() -> list[tuple[dict[str, Meaning], set[str]]]:
-    """For each language, its entries and the words that begin an entry of several."""
+    """Return each language's entries, with the words that begin an entry of several words."""
     tables = map(_table, SPACED)
     return [(table, {entry.split()[0] for entry in table if " " in entry}) for table in tables]
 
 
 @cache
 def _anchors() -> dict[bytes, list[bytes]]:
-    """The entries that a phrase of time needs one of, by their longest word."""
+    """Return the entries without which there is no phrase of time, by their longest word."""
     entries = {
         entry
         for table, _ in _spaced_tables()
@@ -86,7 +88,8 @@ def _anchors() -> dict[bytes, list[bytes]]:
         if meaning[-1][0] in _ANCHORS
     }
     anchors: dict[bytes, list[bytes]] = {}
-    for entry in entries - {"an"} | {"un an", "l an"}:  # by itself it is mostly English
+    # By itself, "an" is more often English than French.
+    for entry in entries - {"an"} | {"un an", "l an"}:
         anchors.setdefault(max(entry.split(), key=len).encode(), []).append(f" {entry} ".encode())
     return anchors
 
@@ -109,7 +112,7 @@ def _spaced_tokens(text: str) -> Iterator[Token]:
         elif word == "." and place and table.get(words[place - 1], _OTHER)[0][0] == "name":
             meaning = (("skip", None),)  # Jan. 5
         elif word == "-" and text[start - 1 : start].isalpha() and text[end : end + 1].isalpha():
-            meaning = (("skip", None),)  # mid-June
+            meaning = (("skip", None),)  # The hyphen in "mid-June" is no range.
         else:
             meaning = table.get(word) or _unlisted(word)
         for kind, value in meaning:
@@ -135,7 +138,7 @@ def _unlisted(word: str) -> Meaning:
 
 
 def _digits(word: str, following: str) -> Meaning:
-    """A number, an ordinal, a year, a range of days or a date. Not a price, version or hour."""
+    """Read a number, an ordinal, a year, a range of days or a date, but no price or hour."""
     if len(word) > 40:
         return _OTHER
     if word.isdecimal():
@@ -162,7 +165,7 @@ def _digits(word: str, following: str) -> Meaning:
         first, second = int(found[1]), int(found[3])
         year = found[4] and int(found[4].rjust(4, "0")) + 2000 * (len(found[4]) == 2)
         readings = [(year, second, first)]
-        if found[2] != ".":  # with dots, the day is always first
+        if found[2] != ".":  # With dots, the day always comes first.
             readings.append((year, first, second))
         if year or found[2] == "/" or following == ".":
             return (("date" if year else "fraction", readings),)
@@ -200,7 +203,7 @@ def _unspaced_tokens(text: str) -> Iterator[Token]:
 
 
 def _numeral(number: str, sign: str | None) -> Meaning:
-    """Digits or Chinese numerals, and the sign that makes them a month or a day."""
+    """Read digits or Chinese numerals, with the sign that makes them a month or a day."""
     digits = number.translate(str.maketrans(_NUMERALS + "零两", "012345678902"))
     tens, ten, ones = digits.partition("十")
     if "十" in ones:

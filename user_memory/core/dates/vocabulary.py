@@ -15,7 +15,7 @@ Vocabulary = dict[str, str]
 
 
 def _counted(kind: str, words: str, start: int = 1) -> Vocabulary:
-    """Words in order, with "/" between those that mean the same. "-" holds a place."""
+    """Number the words in order. "/" separates synonyms, and "-" skips a number."""
     return {
         f"{kind} {number}": word.replace("/", ", ")
         for number, word in enumerate(words.split(), start)
@@ -287,4 +287,5 @@ CHINESE_AND_JAPANESE = {
     "年薪, 年度, 年轻, 周年, 天气, 下来, 起来, 后来, 原来, 以来, 出来, 上年纪",
 }
 
-SPACED = (ENGLISH, SPANISH, GERMAN, FRENCH)  # the first wins where a text could be in either
+# The first language wins where a text could be in several.
+SPACED = (ENGLISH, SPANISH, GERMAN, FRENCH)

@@ -1,4 +1,4 @@
-"""The contract that every vector backend keeps."""
+"""The interface that every vector backend implements."""
 
 from abc import ABC, abstractmethod
 
@@ -14,15 +14,15 @@ Keys = NDArray[np.int64]
 class _Vectors(ABC):
     @abstractmethod
     def keys(self) -> Keys:
-        """The key of every vector held, in any order."""
+        """Return the key of every vector held, in any order."""
 
     @abstractmethod
     def add(self, keys: Keys, vectors: Floats) -> None:
-        """Keep a row of `vectors` for each key. A key may be held already."""
+        """Store one row of `vectors` for each key. A key may be held already."""
 
     @abstractmethod
     def remove(self, keys: Keys) -> None:
-        """Leave none of their bytes behind. A key may be absent."""
+        """Remove these vectors, leaving none of their bytes behind. A key may be absent."""
 
 
 class VectorIndex(_Vectors):
@@ -30,55 +30,57 @@ class VectorIndex(_Vectors):
 
     @abstractmethod
     def nearest(self, query: Floats, k: int) -> tuple[Keys, Floats]:
-        """The `k` keys with the highest inner product, and those products, in any order.
+        """Return the `k` keys with the highest inner product, and those products, in any order.
 
-        Fewer only if there are no more. `k` is at most 10,000.
+        Return fewer only if there are no more. `k` is at most 10,000.
         """
 
 
 class ScoringIndex(_Vectors):
-    """What search works with, since it weighs meaning with words for every text."""
+    """An index that scores every text, which search needs in order to weigh meaning with words."""
 
     @abstractmethod
     def cosines(self, query: Floats, keys: Keys) -> Floats:
-        """The query's inner product with the vector of each key; NaN where there is none."""
+        """Return the query's inner product with each key's vector, or NaN where there is none."""
 
 
 class VectorBackend(ABC):
-    """`owner` stands for a user. It and `space` hold only lower-case letters, digits and `-`.
+    """A place for vectors, with an index for each owner and space.
 
-    Set `lags` if a read may not show a write at once. Failures are `StorageError`s.
+    An owner stands for a user, and a space for a kind of text and a model. Both consist of lower-
+    case letters, digits and `-`. Set `lags` if a read may not show a write at once. Raise
+    `StorageError` for a failure.
     """
 
     lags = False
 
     @abstractmethod
     def index(self, owner: str, space: str) -> VectorIndex:
-        """This creates nothing: `add` does."""
+        """Return the index of an owner and a space. Nothing is created until its first `add`."""
 
     @abstractmethod
     def spaces(self, owner: str) -> list[str]:
-        """Those in which the owner has vectors."""
+        """Return the spaces in which the owner has vectors."""
 
     def pointer(self) -> Json | None:
-        """`{"backend": its kind, "place": where it is}`, for a later `erase`. No secrets."""
+        """Return `{"backend": kind, "place": where}`, without secrets, for a later `erase`."""
         return None
 
 
 def no_keys() -> Keys:
-    """The keys of an empty index."""
+    """Return an empty array of keys."""
     return np.empty(0, np.int64)
 
 
 def quantised(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """A byte for each number, and the factor that gives each row unit length again."""
+    """Round vectors to a byte a number, and return the factors that restore their unit length."""
     peak = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-12)
     codes = np.rint(vectors * (127 / peak))
     return codes.astype(np.int8), 1 / np.maximum(np.linalg.norm(codes, axis=1), 1)
 
 
 def places(held: Keys, wanted: Keys) -> NDArray[np.intp]:
-    """Where each wanted key is in `held`, or `len(held)` if it is not."""
+    """Return the index of each wanted key in `held`, or `len(held)` for one that is absent."""
     order = np.append(np.argsort(held), len(held))
     found = order[np.searchsorted(held[order[:-1]], wanted)]
     return np.where(np.append(held, -1)[found] == wanted, found, len(held))

@@ -1,8 +1,6 @@
-"""The built-in place for vectors: the store's cache.
+"""The indexes that need no set-up: vectors in the store's cache, or in its pgvector table.
 
-Scores for all of a user's texts, from a backend that gives the top k and may lag.
-
-Vectors in the store's own PostgreSQL database, where it has pgvector.
+`TopKIndex` lets search use any backend that returns only the nearest vectors.
 """
 
 import secrets
@@ -46,12 +44,13 @@ class _Segment(NamedTuple):
 
 
 class CacheIndex(ScoringIndex):
-    """Segments that are written once under a random name, so that writers need no lock."""
+    """Keeps vectors in a cache, in segments that are written once, so writers need no lock."""
 
     def __init__(self, cache: Cache, space: str, shelf: str = "vectors") -> None:
         self._cache, self._prefix = cache, f"{shelf}.{space}."
         self._segments: dict[str, _Segment] = {}
-        self._lookup: tuple[Keys, NDArray[np.intp]] | None = None  # of a search that found all
+        # This has the keys of the last search that found every vector, and their places.
+        self._lookup: tuple[Keys, NDArray[np.intp]] | None = None
         self._stored: set[str] = set()
 
     def keys(self) -> Keys:
@@ -65,7 +64,7 @@ class CacheIndex(ScoringIndex):
         if len(small) > _MOST_SMALL_SEGMENTS:
             merged = _Segment(*map(np.concatenate, zip(*small.values(), strict=True)))
             distinct = merged.only(np.unique(merged.keys, return_index=True)[1])
-            with suppress(StorageError):  # a read-only store
+            with suppress(StorageError):  # The store may be read-only.
                 self._replace(list(small), distinct)
 
     def cosines(self, query: Floats, keys: Keys) -> Floats:
@@ -75,7 +74,7 @@ class CacheIndex(ScoringIndex):
             held = self.keys()
             found = places(held, keys)
             self._lookup = (keys, found) if (found < len(held)).all() else None
-        # einsum and not BLAS, whose rounding depends on a row's place in the matrix.
+        # Use einsum and not BLAS, whose rounding depends on a row's place in the matrix.
         parts = [
             np.einsum("ij,j->i", s.codes.astype(np.float32), query) * s.scales
             for s in self._segments.values()
@@ -83,13 +82,13 @@ class CacheIndex(ScoringIndex):
         return np.concatenate([*parts, np.array([np.nan], np.float32)])[found]
 
     def vectors(self, keys: Keys, dimensions: int) -> Floats:
-        """The vectors of keys that were added; zeros for any that was erased meanwhile."""
+        """Return the vectors of these keys, with zeros for any that was erased meanwhile."""
         found = places(self.keys(), keys)
         rows = [s.codes * s.scales[:, None] for s in self._segments.values()]
         return np.concatenate([*rows, np.zeros((1, dimensions), np.float32)])[found]
 
     def remove(self, keys: Keys) -> None:
-        # Again until none is left: another process may have merged segments meanwhile.
+        # Repeat until none is left, since another process may have merged segments meanwhile.
         seen: set[str] = set()
         while len(self.keys()) and (unseen := self._segments.keys() - seen):
             seen |= unseen
@@ -115,7 +114,7 @@ class CacheIndex(ScoringIndex):
         self._lookup = None
 
     def _refresh(self) -> None:
-        """Follow the cache. Segments that a read-only cache did not take stay in memory."""
+        """Load new segments and drop removed ones. Those that a read-only cache refused stay."""
         stored = {name for name in self._cache.names() if name.startswith(self._prefix)}
         for name in self._stored - stored:
             self._segments.pop(name, None)
@@ -123,17 +122,17 @@ class CacheIndex(ScoringIndex):
             if content := unpack(self._cache.get(name)):
                 self._segments[name] = _Segment(**content[0])
             else:
-                with suppress(StorageError):  # a read-only store
+                with suppress(StorageError):  # The store may be read-only.
                     self._cache.delete(name)
         self._stored, self._lookup = stored, None
 
 
 def cached_spaces(cache: Cache, shelf: str = "vectors") -> list[str]:
-    """The spaces that have a `CacheIndex` on that shelf."""
+    """Return the spaces that have a `CacheIndex` whose blobs' names start with `shelf`."""
     return sorted({name.split(".")[1] for name in cache.names() if name.startswith(f"{shelf}.")})
 
 
-# The cache's shelf for vectors that their backend has not shown yet.
+# Vectors that their backend has not shown yet wait in the cache under this prefix.
 SENT = "sent"
 
 TOP_K = 1_000
@@ -142,19 +141,21 @@ _LISTING_SECONDS = 300
 
 
 class TopKIndex(ScoringIndex):
-    """A text outside the top k scores 0, and so is found by its words only.
+    """Scores all texts with a backend that returns only the top k. The others score 0.
 
-    A vector stays in the store's cache until a lagging backend shows it. That is how any process
+    A vector stays in the store's cache until a lagging backend shows it. That is how every process
     finds it at once, and how `erase` knows of it.
     """
 
     def __init__(self, index: VectorIndex, cache: Cache, space: str, *, lags: bool) -> None:
         self._index, self._lags = index, lags
         self._sent = CacheIndex(cache, space, SENT)
-        self._known, self._listed_at = no_keys(), -np.inf  # what the backend holds
+        # These are the keys that the backend is known to hold, and when it last listed them.
+        self._known, self._listed_at = no_keys(), -np.inf
 
     def keys(self) -> Keys:
-        sent = self._sent.keys()  # first: a key leaves it only after the backend has shown it
+        # Read these first, since a key leaves them only after the backend has shown it.
+        sent = self._sent.keys()
         return np.union1d(sent, self._index.keys())
 
     def add(self, keys: Keys, vectors: Floats) -> None:
@@ -163,9 +164,10 @@ class TopKIndex(ScoringIndex):
         try:
             self._index.add(keys, vectors)
         except ReadOnlyError:
-            self._sent.add(keys, vectors)  # it keeps in memory what a cache does not take
+            # This index keeps in memory what a read-only cache does not take.
+            self._sent.add(keys, vectors)
         except StorageError:
-            self._sent.remove(keys)  # so that the next search sends them again
+            self._sent.remove(keys)  # The next search will then send them again.
             raise
         else:
             self._known = self._known if self._lags else np.union1d(self._known, keys)
@@ -194,7 +196,7 @@ class TopKIndex(ScoringIndex):
         return cosines
 
     def _depth(self, wanted: Keys) -> int:
-        """Vectors that are not asked about, such as those of old versions, take places too."""
+        """Return the k to ask for, allowing for unwanted vectors such as those of old versions."""
         others = int(np.count_nonzero(~np.isin(self._known, wanted)))
         return min(TOP_K + others, _MOST_K)
 
@@ -209,6 +211,7 @@ if TYPE_CHECKING:
 
 
 def pgvector_of(store: MemoryStore) -> VectorBackend | None:
+    """Return the backend in the store's own database, or None unless that has pgvector."""
     # Other stores must not load the driver, which may not be installed.
     if "user_memory.storage.postgres" in sys.modules:
         from user_memory.storage.postgres import PostgresMemoryStore
@@ -231,7 +234,7 @@ class _PgvectorBackend(VectorBackend):
 
 
 class _PgvectorIndex(VectorIndex):
-    """An exact scan of one user's rows, which ranks as the other backends do."""
+    """Scans all of one user's rows, and so ranks exactly as the other backends do."""
 
     def __init__(self, database: "Database", owner: str, space: str) -> None:
         self._rows, self._own = database.rows, (owner, space)
@@ -241,7 +244,7 @@ class _PgvectorIndex(VectorIndex):
 
     def add(self, keys: Keys, vectors: Floats) -> None:
         self._rows(
-            # In the order of the keys, so that two writers cannot deadlock.
+            # Insert in the order of the keys, so that two writers cannot deadlock.
             """INSERT INTO user_memory_vectors
             SELECT %s, %s, key, numbers::vector FROM unnest(%b::bigint[], %b::text[])
                 AS given (key, numbers) ORDER BY key ON CONFLICT DO NOTHING""",

@@ -1,10 +1,6 @@
-"""Vectors in FAISS index files, one for each user, kind and model.
+"""The vector backends outside the store: FAISS, Milvus and Pinecone.
 
-Vectors in Milvus or Milvus Lite, a collection for each user, kind and model.
-
-Vectors in a Pinecone index. Plans limit namespaces, so all users share one.
-
-The vector backends, by the name that a configuration or a pointer gives.
+Each imports its optional package only when it is used. `open_backend` opens one by name.
 """
 
 import logging
@@ -29,7 +25,7 @@ from user_memory.storage.files import disk_errors
 
 
 class FaissBackend(VectorBackend):
-    """`index_path` is a folder, which is made when the first vector is stored."""
+    """Keeps a FAISS file for each user and space in the folder `index_path`, made on first use."""
 
     def __init__(self, index_path: str | Path) -> None:
         if not find_spec("faiss"):
@@ -49,7 +45,8 @@ class FaissBackend(VectorBackend):
 class _FaissIndex(VectorIndex):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._loaded: tuple[object, Any] = (None, None)  # the file's signature, and its index
+        # This is the file's signature when it was last read, and the index in it.
+        self._loaded: tuple[object, Any] = (None, None)
 
     def keys(self) -> Keys:
         import faiss
@@ -91,7 +88,7 @@ class _FaissIndex(VectorIndex):
             yield
 
     def _read(self) -> Any:
-        """The index, or None if its file is missing or damaged."""
+        """Return the index, or None if its file is missing or damaged."""
         import faiss
 
         try:
@@ -118,7 +115,10 @@ _QUIET = logging.NullHandler()
 
 
 class MilvusBackend(VectorBackend):
-    """`uri` is a server's address or, for Milvus Lite, a path that ends in `.db`."""
+    """Keeps a Milvus collection for each user and space.
+
+    `uri` is a server's address or, for Milvus Lite, a path that ends in `.db`.
+    """
 
     def __init__(self, uri: str | Path, token: str | None = None) -> None:
         if not find_spec("pymilvus"):
@@ -144,10 +144,12 @@ class MilvusBackend(VectorBackend):
 
     @contextmanager
     def connected(self) -> Iterator[Any]:
+        """Yield the SDK's client, with its errors turned into `StorageError`s."""
         import grpc  # type: ignore[import-untyped]
         from pymilvus import MilvusClient, MilvusException
 
-        logging.getLogger("milvus_lite").addHandler(_QUIET)  # or it prints its tracebacks
+        # Without a handler, Milvus Lite prints its tracebacks.
+        logging.getLogger("milvus_lite").addHandler(_QUIET)
         try:
             if not self._client:
                 if self._is_lite and self._uri.endswith(".db"):
@@ -164,7 +166,7 @@ class MilvusBackend(VectorBackend):
 
 
 def _make_private(folder: Path) -> None:
-    """Milvus Lite lets everyone read the files that it makes, so their folder shuts others out."""
+    """Shut others out of the folder, since Milvus Lite lets everyone read the files it makes."""
     with disk_errors("write in", folder):
         make_private_folder(folder)
         folder.chmod(0o700)
@@ -236,7 +238,8 @@ class _MilvusIndex(VectorIndex):
         schema.add_field("id", DataType.INT64, is_primary=True)
         schema.add_field("vector", DataType.FLOAT_VECTOR, dim=dimensions)
         indexes = client.prepare_index_params()
-        indexes.add_index("vector", index_type="FLAT", metric_type="IP")  # exact, like the others
+        # A flat index is exact, so it ranks as the other backends do.
+        indexes.add_index("vector", index_type="FLAT", metric_type="IP")
         client.create_collection(
             self._name, schema=schema, index_params=indexes, consistency_level="Strong"
         )
@@ -247,14 +250,17 @@ if TYPE_CHECKING:
 
 NAMESPACE = "user-memory"
 
-_PINECONE_TIMEOUT_SECONDS = 10  # for each of the SDK's four attempts
+_PINECONE_TIMEOUT_SECONDS = 10  # This applies to each of the SDK's four attempts.
 _MOST_RECORDS = 1_000
 _MOST_BYTES = 2_000_000
-_BYTES_A_NUMBER, _BYTES_A_RECORD = 24, 300  # at most, in JSON
+_BYTES_A_NUMBER, _BYTES_A_RECORD = 24, 300  # These are upper bounds on their sizes in JSON.
 
 
 class PineconeBackend(VectorBackend):
-    """`index` is the name or the host of a vector index with the metric cosine or dotproduct."""
+    """Keeps all users' vectors in one namespace of a Pinecone index, since plans limit those.
+
+    `index` is the name or the host of a vector index with the metric cosine or dotproduct.
+    """
 
     lags = True
 
@@ -276,20 +282,21 @@ class PineconeBackend(VectorBackend):
         return {"backend": "pinecone", "place": self._place}
 
     def ids(self, prefix: str) -> list[str]:
-        """Those that start so. An id is `owner#space#key`."""
+        """Return the ids that start with a prefix. An id is `owner#space#key`."""
         with self.connected() as client:
             pages = client.list(prefix=prefix, namespace=NAMESPACE)
             return [str(record.id) for page in pages for record in page.vectors]
 
     @contextmanager
     def connected(self) -> Iterator["Index"]:
-        """The SDK's client, with its errors turned into ours. It retries by itself."""
+        """Yield the SDK's client, which retries by itself, with its errors turned into ours."""
         from pinecone import Index, Pinecone, PineconeError
 
         try:
             if self._client is None:
                 account = Pinecone(self._api_key, timeout=_PINECONE_TIMEOUT_SECONDS)
-                is_host = "." in self._place or ":" in self._place  # no name has either
+                # An index's name has no dot or colon.
+                is_host = "." in self._place or ":" in self._place
                 client = account.index(host=self._place) if is_host else account.index(self._place)
                 assert isinstance(client, Index)
                 self._client = client
@@ -344,11 +351,12 @@ class _PineconeIndex(VectorIndex):
         ids = self._ids(keys)
         with self._backend.connected() as client:
             for start in range(0, len(ids), _MOST_RECORDS):
-                with suppress(NotFoundError):  # the namespace begins with its first vector
+                # The namespace does not exist before its first vector.
+                with suppress(NotFoundError):
                     client.delete(ids=ids[start : start + _MOST_RECORDS], namespace=NAMESPACE)
 
 
-# Each takes its place and then, if it has one, its secret, whose default is this setting.
+# Each class takes the backend's place and perhaps a secret, which defaults to the named setting.
 BACKENDS: dict[str, tuple[Callable[..., VectorBackend], str | None]] = {
     "faiss": (FaissBackend, None),
     "milvus": (MilvusBackend, None),
@@ -359,7 +367,7 @@ BACKENDS: dict[str, tuple[Callable[..., VectorBackend], str | None]] = {
 def open_backend(
     name: str, settings: Settings, place: Any, secret: str | None = None
 ) -> VectorBackend:
-    """It connects at first use."""
+    """Return the backend of that name. It connects at first use."""
     if name not in BACKENDS:
         raise ConfigError(f"Only the program that set up the backend {name!r} can reach it.")
     backend, variable = BACKENDS[name]
