@@ -885,6 +885,7 @@ class UserMemory:
         format: str | None = None,
         source_user: str | None = None,
         merge_users: bool = False,
+        restore_erased: bool = False,
         local: bool = True,
         dry_run: bool = False,
         progress: Progress | None = None,
@@ -897,6 +898,7 @@ class UserMemory:
             format: By default it is told from the content.
             source_user: Of a dump that holds several users, take this one.
             merge_users: Put all the users of a dump into this one.
+            restore_erased: Bring in even the records that were erased here, as from a backup.
             local: Turn it off for another machine's transcripts, so that the folders which they
                 name are not looked at.
             dry_run: Report what would be added, and change nothing.
@@ -914,6 +916,7 @@ class UserMemory:
             format=format,
             source_user=source_user,
             merge_users=merge_users,
+            restore_erased=restore_erased,
             local=local,
             dry_run=dry_run,
             progress=progress,

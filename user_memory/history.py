@@ -268,6 +268,18 @@ def set_archived(engine: Engine, messages: Iterable[Message], archived_at: str |
     engine.store.replace_messages(engine.user_id, marked)
 
 
+def set_summary(engine: Engine, summary: Summary) -> None:
+    """Store a program's summary of a session so far, in the place of any earlier one."""
+
+    def is_replaced(old: Summary) -> bool:
+        return old.session_id == summary.session_id or old.id == summary.id
+
+    summary = replace(summary, last_seq=engine.store.last_seq(engine.user_id))
+    with engine.edit("summarise", "replaced by a newer summary") as edit:
+        retire_summaries(engine, edit, is_replaced)
+        edit.set_summaries([*edit.ledger.summaries, summary])
+
+
 def retire_summaries(engine: Engine, edit: Edit, unwanted: Callable[[Summary], bool]) -> None:
     """Remove summaries. Ours can be made again, and one that a program wrote is archived."""
     for summary in filter(unwanted, edit.ledger.summaries):

@@ -128,6 +128,11 @@ def add(
     ]
     if not drafts:
         raise InvalidInputError("The input is empty. Give at least one memory.")
+    return store(engine, drafts)
+
+
+def store(engine: Engine, drafts: Iterable[Memory]) -> list[Memory]:
+    """Store records that the mode has drafted. One with an id in use becomes its next version."""
     with engine.edit("add", "added") as edit:
         return [edit.add(draft) for draft in drafts]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from user_memory.consolidation import Decision
-from user_memory.consolidation.planning import Method, Plan, make_plan
+from user_memory.consolidation.planning import Method, Plan, has_unknown_order, make_plan
 from user_memory.core.edit import JUDGED, Edit
 from user_memory.core.errors import ConfigError
 from user_memory.core.ledger import Ledger, pending_reviews, review_id
@@ -67,12 +67,16 @@ def _fingerprint(ledger: Ledger, method: Method) -> str:
 
 
 def _plausible_pairs(mode: Mode, plan: Plan) -> list[ReviewPair]:
-    """Return every pair that would still be open once the plan is applied."""
+    """Return the pairs that would be open once the plan is applied, and that a model can judge."""
     rehearsal = Edit.rehearsal(plan.seen)
     apply_plan(mode, rehearsal, plan)
     proposals = [_as_review(rehearsal.ledger, candidate) for candidate in plan.candidates]
     rehearsal.set_reviews([*proposals, *rehearsal.ledger.reviews])
-    return waiting_pairs(mode, rehearsal.ledger, plan.scope)
+    return [
+        pair
+        for pair in waiting_pairs(mode, rehearsal.ledger, plan.scope)
+        if not has_unknown_order(rehearsal.ledger, pair.older_id, pair.newer_id)
+    ]
 
 
 def apply_plan(mode: Mode, edit: Edit, plan: Plan) -> ConsolidationReport:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 VERBATIM = "verbatim"
 # Memories that differ in one of these keys of their metadata are never compared with each other.
 _SEPARATING_KEYS = ("speaker", "entity", "application_id", "agent_id", EXPERIENCE, KEPT_FOR)
+_NO_DATE = "they conflict, but the one that was imported has no date"
 
 
 class Method(NamedTuple):
@@ -93,7 +94,21 @@ def make_plan(
         candidates = candidates + unread_pairs(outcome, scores, embed)
     lacked_reader = bool(method.reader) and scores.lacked_reader
     complete = only is None and not scope and not lacked_reader
-    return Plan(ledger, outcome.decisions, method, candidates, scope, complete)
+    # An undated import has the time of its import, which does not show that it is the newer.
+    decisions = [
+        replace(each, action="review", reason=_NO_DATE)
+        if each.action == "supersede" and has_unknown_order(ledger, each.older, each.newer)
+        else each
+        for each in outcome.decisions
+    ]
+    return Plan(ledger, decisions, method, candidates, scope, complete)
+
+
+def has_unknown_order(ledger: Ledger, older_id: str, newer_id: str) -> bool:
+    """Tell whether the newer memory is an undated import, and the older is not from its file."""
+    older, newer = ledger.memories[older_id], ledger.memories[newer_id]
+    imported_at = newer.metadata.get("undated") if newer.version == 1 else None
+    return bool(imported_at) and older.metadata.get("undated") != imported_at
 
 
 def as_claim(mode: Mode, memory: Memory) -> Claim:
