@@ -4,8 +4,6 @@ Each message that is read here is noted as taken or as withheld. Neither kind is
 so a resumed or forked conversation cannot bring back what was erased or kept out.
 """
 
-import io
-import json
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -17,20 +15,18 @@ from user_memory.capture.sessions import Session, Sessions, drop_old_sessions, u
 from user_memory.core.errors import UserMemoryError
 from user_memory.core.records import Message
 from user_memory.core.scope import Scope, state_folder
-from user_memory.core.settings import Settings
 from user_memory.engine import Engine
-from user_memory.imports.importing import import_files
+from user_memory.imports.importing import add_messages, on_record, read_transcript
+from user_memory.imports.items import Incoming
+from user_memory.imports.transcripts import absolute_folder
 from user_memory.imports.withholding import (
     MessageSet,
     is_off,
     list_as_off,
     message_set_path,
     projects_off,
-    recordable,
 )
-from user_memory.services import Services
 from user_memory.storage.files import locked
-from user_memory.storage.in_memory import InMemoryMemoryStore
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +39,17 @@ class _Reading:
         self.taken = MessageSet(message_set_path(session.owner, "taken"))
         self.withheld = MessageSet(message_set_path(session.owner, "withheld"))
         self._size = session.size()  # It comes first, so that what is added meanwhile is unread.
-        self.messages = _placed(session, _read(session.transcript))
+        self.whole = _read(session)
+
+    def _unseen(self) -> list[Incoming]:
+        last = self.session.bookmark().last_message
+        start = next((n for n, each in enumerate(self.whole, 1) if last in each.origins), 0)
+        later = self.whole[start:]
+        return [i for i in later if i.message not in self.taken and i.message not in self.withheld]
 
     def new(self) -> list[Message]:
         """Return the messages after the bookmark that were neither taken nor withheld before."""
-        origins, last = [m.origin for m in self.messages], self.session.bookmark().last_message
-        later = self.messages[origins.index(last) + 1 :] if last in origins else self.messages
-        return [m for m in later if m not in self.taken and m not in self.withheld]
+        return [incoming.message for incoming in self._unseen()]
 
     def where_capture_is_off(self) -> list[Message]:
         """Return the new messages that were said where, or while, capture is off."""
@@ -57,29 +57,31 @@ class _Reading:
         began_off = session.folder and is_off(Path(session.folder))
         if session.is_withheld or began_off or off & {session.project, *session.former_projects}:
             return self.new()
-        return [message for message in self.new() if message.project in off]
+        folders = {incoming.provenance.folder for incoming in self.whole}
+        closed = {folder for folder in folders if folder and is_off(absolute_folder(folder))}
+        return [each.message for each in self._unseen() if each.provenance.folder in closed]
 
     def finish(self) -> None:
         """Move the bookmark to the end."""
-        last = self.messages[-1].origin if self.messages else self.session.bookmark().last_message
+        last = self.whole[-1].message.origin if self.whole else self.session.bookmark().last_message
         self.session.set_bookmark(self._size, last)
 
 
-def _read(transcript: str) -> list[Message]:
-    scratch = Engine(InMemoryMemoryStore(), "scratch", Services(Settings(embedding_model="none")))
+def _read(session: Session) -> list[Incoming]:
     try:
-        import_files(scratch, Scope(), transcript)
+        incomings = read_transcript(session.transcript)
     except UserMemoryError:  # Its cause is not logged, since it may quote the file.
-        logger.warning("%s was passed over. `import` on it tells why.", transcript)
-    return list(scratch.store.messages(scratch.user_id))
-
-
-def _placed(session: Session, messages: list[Message]) -> list[Message]:
+        logger.warning("%s was passed over. `import` on it tells why.", session.transcript)
+        return []
     # A transcript names folders, which tell a project only while they are there.
-    follows_transcript = session.folder and Path(session.folder).is_dir()
-    if session.project and not follows_transcript:
-        messages = [replace(message, project=None) for message in messages]
-    return [session.scope.place(message) for message in messages]
+    follows_transcript = not session.project or (session.folder and Path(session.folder).is_dir())
+
+    def placed(message: Message) -> Message:
+        return session.scope.place(
+            message if follows_transcript else replace(message, project=None)
+        )
+
+    return [each._replace(message=placed(each.message)) for each in incomings]
 
 
 def _lock() -> AbstractContextManager[bool]:
@@ -94,12 +96,11 @@ def import_unread(engine: Engine, sessions: Sessions) -> None:
             reading.withheld.add(reading.where_capture_is_off())
             new = reading.new()
             # The whole transcript is judged, since a reply may come later than its private prompt.
-            allowed = {message.id: message for message in recordable(reading.messages)}
+            allowed = {incoming.message.id: incoming for incoming in on_record(reading.whole)}
             if kept := [allowed[message.id] for message in new if message.id in allowed]:
                 sessions.unlearned.touch(0o600)
-                lines = "\n".join(json.dumps(message.describe()) for message in kept)
-                import_files(engine, Scope(), io.BytesIO(lines.encode()), format="messages")
-            disowned = [m for m in reading.messages if m.id not in allowed and m in reading.taken]
+                add_messages(engine, kept)
+            disowned = [m for m, _ in reading.whole if m.id not in allowed and m in reading.taken]
             _hide(engine, disowned)
             reading.withheld.add(message for message in new if message.id not in allowed)
             reading.taken.add(message for message in new if message.id in allowed)

@@ -154,16 +154,27 @@ def project_root(folder: Path) -> Path:
     return next(filter(_git_folder, (folder, *folder.parents)), folder)
 
 
+def current_branch(folder: Path) -> str | None:
+    """Return the branch that is checked out in the folder's worktree, if there is one."""
+    with suppress(OSError, ValueError):
+        head = (_worktree_git_folder(project_root(folder)) / "HEAD").read_text("utf-8")
+        return head.partition("ref: refs/heads/")[2].strip() or None
+    return None
+
+
+def _worktree_git_folder(root: Path) -> Path:
+    git = root / ".git"
+    return root / git.read_text("utf-8").removeprefix("gitdir:").strip() if git.is_file() else git
+
+
 def _nearest_git_folder(folder: Path) -> Path | None:
     return next(filter(None, map(_git_folder, (folder, *folder.parents))), None)
 
 
 def _git_folder(folder: Path) -> Path | None:
     """Return the `.git` folder that all worktrees of the repository at `folder` share."""
-    git = folder / ".git"
     with suppress(OSError, ValueError):
-        if git.is_file():
-            git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
+        git = _worktree_git_folder(folder)
         if (git / "commondir").is_file():
             git = git / (git / "commondir").read_text("utf-8").strip()
         if git.is_dir():

@@ -45,7 +45,7 @@ def _names_of(scope: Scope) -> list[str]:
 def enclosing_projects(folder: Path) -> set[str]:
     """Return every name of the folder's project and of the projects of the folders above it."""
     folder = folder.resolve()
-    names = set()
+    names: set[str] = set()
     for each in (folder, *folder.parents):
         names.update((local_name(each), *_names_of(project_scope(each))))
     return names
