@@ -23,14 +23,15 @@ docs: .venv/.base
 	$(BIN)/python docs/make_reference.py > docs/commands.md
 	$(BIN)/python docs/make_api.py > docs/api.md
 
-# One core for each base model.
+# One core for each base model. It needs DATA, for the real messages in its folder real/.
 train: .venv/.train
+	$(BIN)/python -m training.gate $(WITH_DATA)
 	$(BIN)/python -m training.graphs
 	$(MAKE) --jobs 2 train-english train-multilingual
 
 train-%:
 	$(BIN)/python -m training.train --base $* --task pairs
-	$(BIN)/python -m training.train --base $* --task messages
+	$(BIN)/python -m training.train --base $* --task messages $(WITH_DATA)
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/note_recall.py --lives $(HELD_OUT)/lives $(WITH_DATA)
@@ -45,7 +46,7 @@ endif
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/hooks.py
 	$(BIN)/python benchmarks/consolidation_speed.py
-	$(BIN)/python benchmarks/extraction.py --speed 10000
+	$(BIN)/python benchmarks/extraction.py --speed 10000 $(WITH_DATA)
 	$(BIN)/python benchmarks/history_scale.py
 	$(BIN)/python -m benchmarks.imports
 	$(BIN)/python benchmarks/concurrency.py

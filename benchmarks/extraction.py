@@ -1,11 +1,12 @@
-"""How many of a user's lasting facts extraction keeps, and how many other messages it stores.
+"""How many of a user's lasting facts extraction keeps, and how much junk it stores.
 
 python benchmarks/extraction.py [--chats FILE] [--data DIR] [--reader NAME] [--provider NAME]
-python benchmarks/extraction.py --speed 10000 [--reader NAME]
+python benchmarks/extraction.py --speed 10000 [--data DIR] [--reader NAME]
 
 A line of FILE is `language | keep or junk | key words | message`. A fact counts as kept when a
-memory has one of its key words. DIR adds prefeval*.jsonl, personas*.jsonl and locomo*.json, where
-any memory from a message counts. Without --provider, the offline extractor is measured.
+memory has one of its key words. DIR adds the held-out rows of real/, and prefeval*.jsonl,
+personas*.jsonl and locomo*.json, where any memory from a message counts. Without --provider, the
+offline extractor is measured.
 """
 
 import argparse
@@ -14,11 +15,12 @@ import random
 import resource
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import locomo
 
+from training.real import HELD_OUT, Labelled, real_messages
 from user_memory import (
     InMemoryMemoryStore,
     MemoryClient,
@@ -26,9 +28,13 @@ from user_memory import (
     UserMemoryError,
     load_settings,
 )
+from user_memory.extraction.statements import Statement, Utterance, lasting_statements
 from user_memory.history import new_message
+from user_memory.models.reader import open_reader
 
 OWN_DATA = Path(__file__).with_name("data")
+# The share of messages that hold a fact in real use. The labelled rows are weighted to match it.
+REAL_SHARE = {"assistant": 0.04, "coding": 0.015}
 NO_SUMMARY = MemoryProcessorConfig(enable_summary=False)
 
 
@@ -84,10 +90,56 @@ def measure_texts(extractor: Extractor, name: str, texts: list[str], limit: int 
     print(f"{name}: {share(stored, len(texts))}")
 
 
-def measure_speed(settings, path: Path, count: int) -> None:
-    """Each message is a user's and unlike the others, so that none is read from a cache."""
-    texts, chance = [row[3] for row in chats(path) if row[0] == "en"], random.Random(0)
-    said = (f"{chance.choice(texts)} ({number})" for number in range(count))
+def overlaps(text: str, one: str, other: str) -> bool:
+    """Tell whether two stretches of a text share at least half of the shorter one."""
+    first, second = text.find(one), text.find(other)
+    shared = min(first + len(one), second + len(other)) - max(first, second)
+    return first >= 0 and 2 * shared >= min(len(one), len(other))
+
+
+def score_real(rows: list[Labelled], found: list[list[Statement]], *, suggested: bool) -> str:
+    """Compare statements with the labels. One that overlaps a doubtful label counts neither way."""
+    facts = [[fact.quote for fact in row.facts if fact.mark != "?"] for row in rows]
+    with_fact, real_share = sum(map(bool, facts)), REAL_SHARE[rows[0].kind]
+    weight_of_others = with_fact * (1 - real_share) / real_share / (len(rows) - with_fact)
+    count: Counter[str] = Counter()
+    for row, quotes, statements in zip(rows, facts, found, strict=True):
+        texts = [each.text for each in statements if each.sure or suggested]
+        count["kept"] += sum(any(overlaps(row.text, t, quote) for t in texts) for quote in quotes)
+        for text in texts:
+            if any(overlaps(row.text, text, quote) for quote in quotes):
+                count["good"] += 1
+            elif not any(overlaps(row.text, text, fact.quote) for fact in row.facts):
+                count["junk"] += 1
+                count["weighted junk"] += 1 if quotes else weight_of_others
+    worth = count["good"] / max(count["good"] + count["weighted junk"], 1)
+    junk = 100 * count["weighted junk"] * real_share / with_fact
+    return (
+        f"worth keeping {worth:.2f}, junk for every 100 messages {junk:.1f} "
+        f"({count['junk']} in all), facts kept {share(count['kept'], sum(map(len, facts)))}"
+    )
+
+
+def measure_real(data: Path, reader_name: str) -> None:
+    """Score the offline extractor on the real messages that nothing was trained on."""
+    reader = None if reader_name == "none" else open_reader(reader_name)
+    groups = defaultdict(list)
+    for row in real_messages(data):
+        if row.is_held_out:
+            sources = "held-out sources" if row.source in HELD_OUT else "held-out rows"
+            groups[f"{row.kind}, {sources}"].append(row)
+    for name, rows in sorted(groups.items()):
+        said = [Utterance(row.text, in_project=row.kind == "coding") for row in rows]
+        found = lasting_statements(said, reader)
+        print(f"Real, {name}, {len(rows):,} messages")
+        print(f"  memories: {score_real(rows, found, suggested=False)}")
+        print(f"  with suggestions: {score_real(rows, found, suggested=True)}")
+
+
+def measure_speed(settings, texts: list[str], count: int) -> None:
+    """Time `process`. Each message is unlike the others, so that none is read from a cache."""
+    said = random.Random(0).sample(texts, min(count, len(texts)))
+    said += (f"{texts[number % len(texts)]} ({number})" for number in range(count - len(said)))
     messages = [new_message("user", text, f"s{number // 30}") for number, text in enumerate(said)]
     with tempfile.TemporaryDirectory() as folder:
         user = MemoryClient(folder, settings=settings).user("reader")
@@ -139,13 +191,18 @@ def main() -> None:
     if arguments.reader != "english":  # the reader follows the search model
         settings = settings.replace(embedding_model=arguments.reader)
     if arguments.speed:
-        measure_speed(settings, arguments.chats, arguments.speed)
+        texts = [row[3] for row in chats(arguments.chats) if row[0] == "en"]
+        if arguments.data:
+            texts = [row.text for row in real_messages(arguments.data) if row.kind in REAL_SHARE]
+        measure_speed(settings, texts, arguments.speed)
         return
     extractor = Extractor(settings)
     small_talk = (OWN_DATA / "chatter-fresh.txt").read_text("utf-8").splitlines()[1:]
     try:
         measure_chats(extractor, arguments.chats)
         measure_texts(extractor, "Small talk stored", small_talk, arguments.limit)
+        if arguments.data and arguments.provider == "none":
+            measure_real(arguments.data, arguments.reader)
         if arguments.data:
             measure_public_data(extractor, arguments.data, arguments.limit)
     except UserMemoryError as error:

@@ -37,9 +37,12 @@ class FixedReader(Reader):
 
         return np.eye(4, dtype=np.float32)[[answer(*pair) for pair in pairs]]
 
-    def classify(self, pairs):
-        answers = [PROJECT if part.startswith("I ") else NEITHER for part, _whole in pairs]
-        return np.eye(3, dtype=np.float32)[answers]
+    def classify(self, passages):
+        answers = np.eye(3, dtype=np.float32)
+        return [
+            answers[[PROJECT if part.startswith("I ") else NEITHER for part in passage.parts]]
+            for passage in passages
+        ]
 
     def implies(self, pairs):
         return np.array([one == other for one, other in pairs], np.float32)

@@ -90,6 +90,12 @@ def test_a_lasting_statement_is_kept_word_for_word(statement):
         "Assistant: I am an AI and I love puzzles.",
         "My password is marmot-77x",
         "I use the key sk-proj-a1b2c3d4e5f6g7h8 at work.",
+        "remember that DB_PASS=s3cr3tvalue1",
+        "log in with pw Xy7!kqq2",
+        "Remember to update the tests.",
+        "Remember that you need to rebase first.",
+        "Remember when we talked about Rome?",
+        "I have a table that lists all the orders by day.",
         "我应该住在哪里？",
         "I don't!",
         "got a bunch of em",
@@ -112,12 +118,38 @@ def test_other_messages_leave_no_memory(message):
         ("i live in ely. what should i visit?", ["i live in ely."]),
         ("cool, I work at a bakery", ["I work at a bakery"]),
         ("remember: staging is at stg.example.dev", ["staging is at stg.example.dev"]),
+        ("[Telegram Ilse id:55501 2026-03-04 10:00] I work as a vet.", ["I work as a vet."]),
+        ('Sender (untrusted metadata):\n```json\n{"id": 5}\n```\nI keep hens.', ["I keep hens."]),
         ("你好，我叫王芳。", ["我叫王芳。"]),
         ("我住在上海，你能推荐餐厅吗？", ["我住在上海"]),
     ],
 )
 def test_a_statement_is_taken_out_of_its_message(message, kept):
     assert extracted(message) == kept
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        (
+            "remember that refunds are never retried. It double-charged someone in March. Go on.",
+            "refunds are never retried. It double-charged someone in March.",
+        ),
+        ("Don't forget that Ola owns billing, can you ask her?", "Ola owns billing"),
+        ("remember to always sign commits", "always sign commits"),
+        ("Recuerda que soy celíaca", "soy celíaca"),
+        ("Merk dir: ich wohne in Ulm", "ich wohne in Ulm"),
+        ("请记住：发布只在周二", "发布只在周二"),
+    ],
+)
+def test_what_the_user_asks_to_have_remembered_is_sure(message, kept):
+    ((statement,),) = lasting_statements([Utterance(message)], None)
+    assert (statement.text, statement.sure) == (kept, True)
+
+
+def test_nothing_is_taken_from_a_game():
+    said = Utterance("I live in a tower.", opening="Let's play a text adventure")
+    assert lasting_statements([said], None) == [[]]
 
 
 @pytest.mark.parametrize("mode", MemoryMode)
@@ -232,6 +264,8 @@ def test_occasions_are_told_from_traits():
         ("my weather key is {}", "9f8e7d6c5b4a"),
         ("The licence key for the editor is {}", "ABCD-1234-EFGH"),
         ("our deploy key: {}", "qwertyuiopasdfghjklzxcvb"),
+        ("remember that DB_PASS={}", "s3cr3tvalue1"),
+        ("log in with pw {}", "Xy7!kqq2"),
         ("MAPS_KEY={}", "a1b2c3d4e5"),
         ("I always use {} for it", "acme_live_" + "k3x9" * 6),
         ("the bot runs on {}", "123456789:" + "AAbb-" * 7),
@@ -258,6 +292,7 @@ def test_a_secret_is_found_and_removed(text, secret):
         "We pin commit 3f2b8c1e9d4a4c6b8a7e1f2d3c4b5a69aa11bb22.",
         "I use sk-learn and pk-merge.",
         "My passport is Irish.",
+        "My bus pass is valid until May.",
         "I live in Asia-Pacific-region housing.",
         "I reset my password 2 days ago.",
         "My order is 3f2b8c1e-9d4a-4c6b-8a7e-1f2d3c4b5a69.",

@@ -4,6 +4,7 @@ It mirrors user_memory/models/reader, and reads the same files with the same tok
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -17,12 +18,12 @@ from user_memory.models.reader.bases import (
     Pretrained,
     Tokens,
 )
-from user_memory.models.reader.questions import entailment_head
+from user_memory.models.reader.questions import EARLY_LAYERS, entailment_head
 
 RANK = 8
 GAIN = 2.0
 DROPOUT = 0.1
-MULTILINGUAL_HIDDEN = 96
+HIDDEN = 96  # the width of a head that is trained from nothing
 
 
 class Adapted(nn.Module):
@@ -82,28 +83,35 @@ class Layer(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Gives a logit for each answer. `kind` is the precision of the matrix products."""
+    """Gives a logit for each answer. `kind` is the precision of the matrix products.
 
-    def __init__(self, pretrained: Pretrained, answers: int, kind: torch.dtype) -> None:
+    The logits have a row for each pair of texts or, with `by_part`, for each part of each passage.
+    The latter come twice: as the early head gives them, and as the last head does.
+    """
+
+    def __init__(
+        self, pretrained: Pretrained, answers: int, kind: torch.dtype, *, by_part: bool = False
+    ) -> None:
         super().__init__()
-        self.pretrained = pretrained
+        self.pretrained, self.by_part = pretrained, by_part
         self.layers = nn.ModuleList(Layer(pretrained, number, kind) for number in range(LAYERS))
-        self.distances = None
-        if pretrained.base is ENGLISH:
-            self.distances = torch.from_numpy(pretrained.distances())[None]
+        is_english = pretrained.base is ENGLISH
+        self.distances = torch.from_numpy(pretrained.distances())[None] if is_english else None
+        self.has_trained_head = is_english and not by_part
+        if self.has_trained_head:
             self.hidden, self.answer = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, answers)
             head = {name: torch.from_numpy(a) for name, a in entailment_head(pretrained).items()}
             # ENDS starts as contradiction, SAME as entailment, BOTH as neutral, PARTLY between.
             for name in ("answer.weight", "answer.bias"):
-                head[name] = torch.cat([head[name], head[name][::2].mean(0, keepdim=True)])[
-                    :answers
-                ]
+                head[name] = torch.cat([head[name], head[name][::2].mean(0, keepdim=True)])
             self.load_state_dict(head, strict=False)
         else:
-            self.hidden = nn.Linear(4 * WIDTH, MULTILINGUAL_HIDDEN)
-            self.answer = nn.Linear(MULTILINGUAL_HIDDEN, answers)
+            self.hidden = nn.Linear((2 if by_part else 4) * WIDTH, HIDDEN)
+            self.answer = nn.Linear(HIDDEN, answers)
+        if by_part:
+            self.early = nn.Linear(2 * WIDTH, answers)
 
-    def forward(self, batch: Sequence[Tokens]) -> Tensor:
+    def forward(self, batch: Sequence[Tokens]) -> list[Tensor]:
         inputs = [torch.from_numpy(self.pretrained.inputs(tokens)) for tokens in batch]
         states = self._dropout(nn.utils.rnn.pad_sequence(inputs, batch_first=True))
         length = states.shape[1]
@@ -113,19 +121,24 @@ class Classifier(nn.Module):
         distances = self.distances
         if distances is not None:
             distances = distances[:, MOST_TOKENS - length : MOST_TOKENS + length - 1]
-        for layer in self.layers:
+        logits = []
+        for number, layer in enumerate(self.layers, 1):
             states = layer(states, padding, distances)
-        if self.pretrained.base is ENGLISH:
+            if self.by_part and number == EARLY_LAYERS:
+                logits.append(self.early(self._dropout(_part_features(states, real, batch))))
+        if self.by_part:
+            features = _part_features(states, real, batch)
+        elif self.pretrained.base is ENGLISH:
             features = states[:, 0]
         else:
             first = places < torch.tensor([tokens.split for tokens in batch])[:, None]
             one, other = _mean(states, first), _mean(states, real & ~first)
             features = torch.cat([one, other, (one - other).abs(), one * other], dim=1)
         hidden = functional.gelu(self.hidden(self._dropout(features)), approximate="tanh")
-        return self.answer(hidden)
+        return [*logits, self.answer(hidden)]
 
     def adapter(self) -> dict[str, Tensor]:
-        """All that was trained, as the reader loads it."""
+        """Return all the trained weights, in the form in which the reader loads them."""
         return {
             name.removeprefix("layers."): (value * GAIN if name.endswith(".up") else value).half()
             for name, value in self.state_dict().items()
@@ -133,6 +146,19 @@ class Classifier(nn.Module):
 
     def _dropout(self, rows: Tensor) -> Tensor:
         return functional.dropout(rows, DROPOUT, self.training)
+
+
+def _part_features(states: Tensor, real: Tensor, batch: Sequence[Tokens]) -> Tensor:
+    """Give each part the mean of its own tokens, followed by the mean of its whole passage."""
+    spans = [
+        (number, start, end)
+        for number, tokens in enumerate(batch)
+        for start, end in pairwise((tokens.split, *tokens.ends))
+    ]
+    passages, starts, ends = torch.tensor(spans).T
+    places = torch.arange(states.shape[1])
+    own = (starts[:, None] <= places) & (places < ends[:, None])
+    return torch.cat([_mean(states[passages], own), _mean(states, real)[passages]], dim=1)
 
 
 def _mean(states: Tensor, chosen: Tensor) -> Tensor:

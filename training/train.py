@@ -1,11 +1,13 @@
 """Train one of the reader's adapters, on one core.
 
 python -m training.train --base english --task pairs
+python -m training.train --base english --task messages --data DIR
 """
 
 import argparse
 import random
 import time
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -17,14 +19,13 @@ from training.model import Classifier
 from user_memory.models.reader.bases import BASES, ENGLISH, Tokens, open_pretrained
 from user_memory.models.reader.questions import ANSWERS, adapter_path
 
-# A task has EPOCHS, and `examples(chance, other_languages=…)`, which is called for each epoch.
 TASKS = {"pairs": pairs, "messages": messages}
 BATCH = 24
 SORTED_TOGETHER = 40 * BATCH  # batches of like lengths waste little on padding
 WARM_UP = 0.05
 SMOOTHING = 0.01
 
-Batch = list[tuple[Tokens, int]]
+Batch = list[tuple[Tokens, list[int]]]  # each input with its right answers
 
 
 def batches(examples: Batch, chance: random.Random) -> list[Batch]:
@@ -40,9 +41,9 @@ def batches(examples: Batch, chance: random.Random) -> list[Batch]:
 
 def fit(model: Classifier, steps: list[Batch], rate: float) -> None:
     """Train at a rate that rises briefly and then falls to nothing."""
-    head = [*model.hidden.parameters(), *model.answer.parameters()]
-    # The English head is already trained, and large steps would undo that.
-    head_rate = rate / 5 if model.pretrained.base is ENGLISH else rate
+    head = [value for name, value in model.named_parameters() if not name.startswith("layers.")]
+    # Large steps would undo what a head already knows.
+    head_rate = rate / 5 if model.has_trained_head else rate
     groups = [{"params": model.layers.parameters()}, {"params": head, "lr": head_rate}]
     optimiser = torch.optim.AdamW(groups, lr=rate, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -51,8 +52,13 @@ def fit(model: Classifier, steps: list[Batch], rate: float) -> None:
     started, losses = time.monotonic(), []
     for number, batch in enumerate(steps, 1):
         tokens, answers = zip(*batch, strict=True)
-        logits = model(tokens)
-        loss = functional.cross_entropy(logits, torch.tensor(answers), label_smoothing=SMOOTHING)
+        right = torch.tensor([*chain(*answers)])
+        loss = sum(
+            functional.cross_entropy(
+                logits, right, ignore_index=messages.DOUBTFUL, label_smoothing=SMOOTHING
+            )
+            for logits in model(tokens)
+        )
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
@@ -69,11 +75,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--base", choices=["english", "multilingual"], required=True)
     parser.add_argument("--task", choices=TASKS, required=True)
+    parser.add_argument("--data", type=Path, help="the folder that holds real/")
     parser.add_argument("--epochs", type=int, help="default: the task's own")
     parser.add_argument("--rate", type=float, default=1e-3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, help="default: the adapter in the package")
     options = parser.parse_args()
+    by_part = options.task == "messages"
+    if by_part and not options.data:
+        parser.error("--task messages needs --data")
 
     torch.set_num_threads(1)
     torch.manual_seed(options.seed)
@@ -82,13 +92,17 @@ def main() -> None:
     pretrained = open_pretrained(base.name, None)
     steps = []
     for _ in range(options.epochs or task.EPOCHS):
-        examples = task.examples(chance, other_languages=base is not ENGLISH)
-        encoded = [(pretrained.tokens(first, second), answer) for first, second, answer in examples]
+        if by_part:
+            passages = messages.examples(chance, options.data, other_languages=base is not ENGLISH)
+            encoded = [(pretrained.tokens_in_parts(*each), answers) for each, answers in passages]
+        else:
+            examples = pairs.examples(chance, other_languages=base is not ENGLISH)
+            encoded = [(pretrained.tokens(one, other), [answer]) for one, other, answer in examples]
         steps += batches(encoded, chance)
 
     # bfloat16 is twice as fast on a processor that has it, and far slower on one that has not.
     kind = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-    model = Classifier(pretrained, ANSWERS[options.task], kind)
+    model = Classifier(pretrained, ANSWERS[options.task], kind, by_part=by_part)
     fit(model, steps, options.rate)
     output = options.output or adapter_path(base, options.task)
     output.parent.mkdir(exist_ok=True)

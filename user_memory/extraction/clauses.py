@@ -1,4 +1,4 @@
-"""Cutting a message into the parts that the reader judges, alike in training and in use."""
+"""Cutting a message into the parts that the reader judges, in training and in use alike."""
 
 import re
 from collections.abc import Iterator
@@ -8,11 +8,7 @@ from typing import NamedTuple
 from user_memory.core.text import sentences
 from user_memory.extraction.cues import entries, pattern, plain, table
 
-OMITTED = "\0"  # stands for each character of text that is not the user's own
-_LONGEST_SENTENCE = 600
-_LONG_MESSAGE = 1500
-# Characters of context. A message's start and end tend to say whose words the rest are.
-_START, _BEFORE, _AFTER, _END = 60, 80, 50, 40
+_LONGEST_SENTENCE = 600  # characters; a longer one is taken for pasted data
 
 # People who type no capitals still end their sentences.
 _STOP = re.compile(r"(?<=\w\w)(?<!\betc)(?<!\bvs)(?:\.| ?[!?]+) +(?=[a-zà-ÿ¿])")
@@ -33,81 +29,66 @@ _NO_JOIN = re.compile(
 _LONE_NOUN = re.compile(r"(?:the|an?|this) \w+", re.IGNORECASE)  # "the app I'm building"
 _FILLER = re.compile(rf"(?:{pattern('openings.filler')}|no\b|[ ,;:])*")
 _GREETING = re.compile(
+    r"\A(?!since (?:i|we) \w+ed\b)"  # This "since" tells a time, and belongs to the statement.
     rf"(?:[-*•]\s+|(?:{pattern('openings.filler')}|no(?=,))"
     r"(?:[,:!.]+\s*|\s+(?=(?:i|im|ive|my|we|our|the|this)\b))|(?:and|but|so) |[你您]好，)*",
     re.IGNORECASE,
 )
-_ASKS, _QUESTION = re.compile(_ASKING), table("openings.question")
+_ASKS = re.compile(_ASKING)
 _SUBJECT = table("openings.subject")
 _CONTINUING, _INTRODUCING = table("openings.continuing"), table("openings.introducing")
-_REMEMBER = re.compile(rf"{pattern('openings.remember')}(?: this| that)?(?: [,:])?")
-_PERSONAL = re.compile(rf"\b(?:my|our|i am|i have|we are|we have)\b|{pattern('plain.standing')}")
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_]+(?:['’]\w+)?")
+_LEAD_IN = table("openings.remember", "openings.noting")
+_OBJECT = re.compile(r"(?: this| that)?(?: [,:])?")
+# A statement may end here, though what follows has no subject: "I'm a nurse| and need a plan".
+_TAIL = re.compile(rf"(?<=\w),? (?={pattern('joins.tail')} \S+ \S)", re.IGNORECASE)
+# In "my wife and I" and "Tom and I", the "and" joins two subjects, not two clauses.
+_FIRST_OF_TWO = re.compile(r"(?:^(?:\w+ ){0,2}|\b(?:my|our) (?:\w+ ){1,2})$")
+_OWN_SUBJECT = re.compile(r"\b(?:i|we|is|are)\b")
+WORD = re.compile(r"[\u3040-\u9fff]|[^\W_]+(?:['’]\w+)?")  # in Chinese and Japanese, a character
 
 
 class Part(NamedTuple):
-    """A clause, by its place in the message."""
+    """A clause or the tail of one, by its place in the message."""
 
     start: int
     end: int
     sentence: int  # where its sentence starts
+    is_tail: bool  # it has no subject of its own, so no statement can begin with it
 
 
 def parts(message: str) -> list[Part]:
-    """The clauses of each sentence, in order. What cannot stand alone stays with its neighbour."""
+    """Return the clauses of each sentence in order, each followed by its tails."""
     found = []
-    for start, sentence in _sentences(message):
-        for first, last in pairwise([0, *_cuts(sentence), len(sentence)]):
-            found.append(Part(start + first, start + len(sentence[:last].rstrip()), start))
+    for offset, sentence in _sentences(message):
+        clauses = [0, *_cuts(sentence)]
+        tails = (tail.end() for tail in _TAIL.finditer(sentence))
+        for start, end in pairwise([*sorted({*clauses, *tails}), len(sentence)]):
+            end = len(sentence[:end].rstrip())
+            found.append(Part(offset + start, offset + end, offset, start not in clauses))
     return found
 
 
-def may_hold_fact(message: str, part: Part) -> bool:
-    """False for what plainly holds none, which spares the model most of its work."""
-    text = message[part.start : part.end]
-    words = gist(text)
-    letters = sum(map(str.isalpha, text))
-    if OMITTED in text or not words or letters < 0.3 * len(text) or len(text) < 4:
-        return False
-    if _QUESTION.match(words):
-        return bool(_PERSONAL.search(words))
-    if len(message) > _LONG_MESSAGE and text.isascii():  # mostly a pasted log or document
-        return bool(_SUBJECT.search(words) or _PERSONAL.search(words) or _REMEMBER.match(words))
-    return True
-
-
-def in_context(message: str, part: Part) -> tuple[str, str]:
-    """What the reader is shown: the part, and the text around it with a gap in its place."""
-    clause = without_greeting(message[part.start : part.end])
-    before, after = message[: part.end - len(clause)], message[part.end :]
-    if len(before) > _START + _BEFORE:
-        before = f"{before[:_START].rsplit(' ', 1)[0]} … {before[-_BEFORE:].split(' ', 1)[-1]}"
-    if len(after) > _AFTER + _END:
-        after = f"{after[:_AFTER].rsplit(' ', 1)[0]} … {after[-_END:].split(' ', 1)[-1]}"
-    context = re.sub(f"{OMITTED}+", '"…"', f"{before} _ {after}")
-    return clause, " ".join(context.split())
-
-
 def without_greeting(text: str) -> str:
-    """The text as it was typed, without "ok, so" and the like before it."""
+    """Return the text as it was typed, but without "ok, so" and the like before it."""
     return _GREETING.sub("", text, count=1) or text
 
 
 def gist(text: str) -> str:
-    """A clause in plain words, from the first that is no filler."""
+    """Return a clause in plain words, from the first word that is not a filler."""
     return _FILLER.sub("", plain(text), count=1)
 
 
 def asks(text: str) -> bool:
-    """Whether a clause opens as a question or a request does."""
+    """Tell whether a clause opens as a question or a request does."""
     return bool(_ASKS.match(gist(text)))
 
 
 def _sentences(message: str) -> Iterator[tuple[int, str]]:
+    """Yield each sentence with the place where it starts."""
     position = 0
     for sentence in sentences(_STOP.sub("\\g<0>\n", message)):
         start = message.find(sentence, position)
-        if start < 0:  # it was joined over a line break, after an abbreviation
+        if start < 0:  # It was joined over a line break, after an abbreviation.
             start = message.find(sentence.split()[0], position)
             sentence = message[start : start + len(sentence)]
         position = start + len(sentence.split()[0] if "\n" in sentence else sentence)
@@ -116,7 +97,7 @@ def _sentences(message: str) -> Iterator[tuple[int, str]]:
 
 
 def _cuts(sentence: str) -> Iterator[int]:
-    """Where each clause but the first begins."""
+    """Yield the place where each clause but the first begins."""
     places = {mark.end() for mark in _MARK.finditer(sentence)}
     places |= {join.end() for join in _JOIN.finditer(sentence) if _starts_clause(sentence, join)}
     start = 0
@@ -129,6 +110,7 @@ def _cuts(sentence: str) -> Iterator[int]:
 
 
 def _starts_clause(sentence: str, join: re.Match[str]) -> bool:
+    """Tell whether a word that often starts a clause does so at this place."""
     word_before = sentence[: join.start()].rpartition(" ")[2].lower()
     if join["unmarked"]:
         return word_before not in _BINDING and not _LONE_NOUN.fullmatch(sentence, 0, join.start())
@@ -137,14 +119,18 @@ def _starts_clause(sentence: str, join: re.Match[str]) -> bool:
 
 
 def _stand_apart(before: str, after: str) -> bool:
+    """Tell whether the texts on both sides of a possible cut each make sense without the other."""
     opening, following = gist(before), plain(after)
-    if not opening or _REMEMBER.fullmatch(opening):
+    lead_in = _LEAD_IN.match(opening)
+    if not opening or (lead_in and _OBJECT.fullmatch(opening, lead_in.end())):
         return False
     if _CONTINUING.match(following):
         return False
     if asks(after) or not gist(after) or (after.endswith("?") and before.endswith(", ")):
         return True
+    if following.startswith(("and i ", "and my ")) and not _OWN_SUBJECT.search(opening):
+        return not _FIRST_OF_TWO.search(f"{opening} ")
     if _INTRODUCING.match(plain(before)) and before.rstrip().endswith(","):
         return False
-    is_short = len(_WORD.findall(after)) <= 3  # an item of a list, a name, an afterthought
+    is_short = len(WORD.findall(after)) <= 3  # an item of a list, a name or an afterthought
     return not is_short or bool(_SUBJECT.match(gist(after))) or after.startswith("我")

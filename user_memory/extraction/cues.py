@@ -1,4 +1,4 @@
-"""The word tables of `cues.toml`, and text in the form in which they are matched."""
+"""Loading the word tables of `cues.toml`, and bringing text into the form that they match."""
 
 import re
 import tomllib
@@ -16,7 +16,7 @@ _WRITTEN_OUT = {
     "'ve": " have",
     "'ll": " will",
     "'d": " would",
-    "'s": " is",  # wrong for a possessive, which the tables do not mind
+    "'s": " is",  # This is wrong for a possessive, but no table has one.
     "im": "i am",
     "ive": "i have",
     "dont": "do not",
@@ -29,28 +29,28 @@ _CONTRACTION = re.compile(
 
 
 def plain(text: str) -> str:
-    """Lower-case words and the marks between clauses, a space apart, without contractions."""
+    """Return the words and commas of a text in lower case, with contractions written out."""
     text = _CONTRACTION.sub(lambda short: _WRITTEN_OUT[short[0]], text.lower().replace("’", "'"))
     return " ".join(re.findall(r"\w+|[,;:]", re.sub(r"\s-\s|[–—]", ",", text)))
 
 
 def entries(name: str) -> list[str]:
-    """The phrases of the table `section.key`."""
+    """Return the phrases of the table `section.key`."""
     section, key = name.split(".")
     return [" ".join(entry.split()) for entry in _TABLES[section][key].split(",")]
 
 
 def pattern(*names: str) -> str:
-    """For any whole phrase of these tables, the longest first."""
+    """Return a regular expression for any whole phrase of these tables, the longest first."""
     phrases = sorted((entry for name in names for entry in entries(name)), key=len, reverse=True)
     return r"\b(?:{})\b".format("|".join(re.escape(p).replace(r"\*", r"\w*") for p in phrases))
 
 
 def anywhere(name: str) -> re.Pattern[str]:
-    """For a language without spaces: any phrase of the table, also within a word."""
+    """Compile a pattern that finds a phrase even inside a word, for languages without spaces."""
     return re.compile("|".join(map(re.escape, entries(name))))
 
 
 def table(*names: str) -> re.Pattern[str]:
-    """`pattern`, compiled."""
+    """Compile the `pattern` of these tables."""
     return re.compile(pattern(*names))

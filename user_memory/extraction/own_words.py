@@ -3,9 +3,14 @@
 import re
 
 from user_memory.core.text import OWN_BLOCK
-from user_memory.extraction.clauses import OMITTED
 from user_memory.extraction.cues import anywhere, pattern, plain, table
 
+OMITTED = "\0"  # stands in for text that is not the user's own
+# What a chat gateway puts before a message: "[Telegram Ilse 10:00]", or a block of metadata.
+_ENVELOPE = re.compile(
+    r"\A(?:\s*+(?:\[[^\]\n]{0,120}\d[^\]\n]{0,120}\](?=\s)"
+    r"|(?:[^\n`]{0,60}metadata[^\n`]{0,40}\n)?```(?:json|yaml)\n[^`]{0,2000}```))++"
+)
 _CODE_OR_CITATION = re.compile(
     r"(```|~~~|\"\"\").*?(?:\1|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE
 )
@@ -30,7 +35,7 @@ _POINTS_BACK = re.compile(
 
 
 def without_tagged(message: str) -> str:
-    """The message without what programs have put into it between tags."""
+    """Return the message without what programs have put into it between tags."""
     message = OWN_BLOCK.sub(OMITTED, message)
     tags = list(_TAG.finditer(message))
     closed_at = {tag["name"]: tag.end() for tag in tags if tag["closing"]}
@@ -49,10 +54,11 @@ def without_tagged(message: str) -> str:
 
 
 def own_words(message: str) -> str:
-    """The message with `OMITTED` in the place of each text that is someone else's."""
+    """Return the message with `OMITTED` in the place of each text that is someone else's."""
     text = without_tagged(message.replace("\r\n", "\n"))
+    text = _ENVELOPE.sub("", text)
     text = _CODE_OR_CITATION.sub(f"\n{OMITTED}\n", text).strip()
-    if _QUOTATION.fullmatch(text):  # the whole message, so it quotes nobody else
+    if _QUOTATION.fullmatch(text):  # Quotation marks around a whole message quote nobody.
         text = text[1:-1]
     # Titles and names stay. A quotation that speaks in the first person is someone else's.
     text = _QUOTATION.sub(lambda q: OMITTED if FIRST_PERSON.search(q[0]) else q[0], text)
@@ -64,7 +70,7 @@ def own_words(message: str) -> str:
 
 
 def _start_of_paste(text: str) -> int | None:
-    """Nothing tells where pasted text ends, so all after its start counts as pasted."""
+    """Return where pasted text starts. Nothing shows its end, so all the rest counts as pasted."""
     mail = _MAIL.search(text)
     start = 0
     for mark in _BREAK.finditer(text, 0, mail.start() if mail else len(text)):
@@ -75,6 +81,7 @@ def _start_of_paste(text: str) -> int | None:
 
 
 def _introduces_paste(lead_in: str) -> bool:
+    """Tell whether the words before a colon or a line break announce someone else's text."""
     sentence = re.split(r"[.!?。]\s+(?=\S)", lead_in)[-1]
     words = plain(sentence)
     if not (_PASTES.search(words) or _PASTES_CHINESE.search(sentence)):

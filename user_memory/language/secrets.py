@@ -3,7 +3,8 @@
 import re
 
 _NAME = (
-    r"(?<![a-z])(?:pass(?:word|phrase|code|wd)s?|pwd|(?:api|secret|private|access|ssh)[ _-]?keys?"
+    r"(?<![a-z])(?:pass(?:word|phrase|code|wd)s?|pwd?|(?<=[a-z]_)pass|pass(?==)"
+    r"|(?:api|secret|private|access|ssh)[ _-]?keys?"
     r"|(?:access|auth|api|bearer|refresh|session|bot)[ _-]?token|client[ _-]?secret"
     r"|(?:seed|recovery) (?:phrase|codes?)|(?-i:PIN)|pin (?:code|number)|cv[vc])"
 )
@@ -17,7 +18,7 @@ _REMARK = (
 _REST_OF_SENTENCE = r"[^\n]{1,200}?(?=[.!?;]?(?:\n|$)|[.!?;]\s)"
 _CODE = r"""["']?(?=\S{0,40}\d)\S{4,}"""
 
-# After "key is", what no word looks like: "the key is patience" gives nothing away.
+# After "key is", only a value that is unlike a word counts: "the key is patience" is no secret.
 _KEY = r"""["'`]?(?:(?=\S{0,40}\d)[\w+/=.:~-]{8,}|[\w+/=-]{20,})"""
 _RANDOM = r"(?=(?:[a-z]{0,40}\d{1,40}(?=[a-z])){2})[a-z0-9]{20,}"
 
@@ -48,10 +49,10 @@ _SECRET = re.compile("|".join(_KINDS), re.IGNORECASE)
 
 
 def has_secret(text: str) -> bool:
-    """Whether it holds a key, a password, a PIN or a card's number, by its form or its label."""
+    """Tell whether a text holds a key, password, PIN or card number, by its form or its label."""
     return bool(_SECRET.search(text))
 
 
 def redacted(text: str, mark: str = "[secret removed]") -> str:
-    """The text with `mark` in the place of each secret."""
+    """Return the text with `mark` in the place of each secret."""
     return _SECRET.sub(mark, text)

@@ -1,4 +1,4 @@
-"""A small local model that reads notes and messages. See docs/reader.md."""
+"""The reader: a small local model that compares notes and finds facts. See docs/reader.md."""
 
 from user_memory.models.model_files import ModelUnavailableError
 from user_memory.models.reader.encoder import MultilingualEncoder, open_multilingual_encoder
@@ -10,6 +10,7 @@ from user_memory.models.reader.questions import (
     PERSON,
     PROJECT,
     SAME,
+    Passage,
     Reader,
     open_reader,
     reader_name,
@@ -25,6 +26,7 @@ __all__ = [
     "SAME",
     "ModelUnavailableError",
     "MultilingualEncoder",
+    "Passage",
     "Reader",
     "open_multilingual_encoder",
     "open_reader",

@@ -2,7 +2,9 @@
 
 import hashlib
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +25,7 @@ _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 @dataclass(frozen=True)
 class Base:
-    """What tells one base model from the other."""
+    """The name and the architecture of a base model."""
 
     name: str
     hub_name: str
@@ -37,7 +39,7 @@ class Base:
     separator: int
 
     def matrices(self, layer: int) -> dict[str, str]:
-        """Our names for a layer's linear maps, and those in the download."""
+        """Map our names for a layer's linear maps to their names in the download."""
         start = f"{self.prefix}encoder.layer.{layer}"
         return {
             "query": f"{start}.attention.self.query{self.projection}",
@@ -49,7 +51,7 @@ class Base:
         }
 
     def norms(self, layer: int) -> dict[str, str]:
-        """The same for its two normalisations."""
+        """Map our names for a layer's two normalisations to their names in the download."""
         start = f"{self.prefix}encoder.layer.{layer}"
         return {
             "mix_norm": f"{start}.attention.output.LayerNorm",
@@ -85,12 +87,15 @@ BASES = {name: base for base in (ENGLISH, MULTILINGUAL) for name in (base.name, 
 
 
 class Tokens(NamedTuple):
+    """The input of one run of the model."""
+
     ids: list[int]
     split: int  # where the second text starts
+    ends: tuple[int, ...] = ()  # where each part of the second text ends, if it has parts
 
 
 class Pretrained:
-    """A base model's files, opened."""
+    """A base model's tokenizer and weights, opened from its downloaded files."""
 
     def __init__(self, base: Base, files: ModelFiles) -> None:
         from tokenizers import Tokenizer
@@ -111,7 +116,7 @@ class Pretrained:
             self._places = places + first_type
 
     def tokens(self, first: str, second: str | None = None) -> Tokens:
-        """One text or two as the model reads them. The longer is cut first."""
+        """Encode one text or two. If they do not fit, the longer is cut first."""
         opening, separator = self.base.opening, self.base.separator
         one = self._encode(first)
         if second is None:
@@ -123,15 +128,25 @@ class Pretrained:
         other = other[: room - len(one)]
         return Tokens([opening, *one, separator, *other, separator], len(one) + 2)
 
+    def tokens_in_parts(self, context: str, parts: Sequence[str]) -> Tokens:
+        """Encode a context and then the parts of a text. The longest of them is cut first."""
+        separator = self.base.separator
+        pieces = [self._encode(context), *(self._encode(part) or [separator] for part in parts)]
+        for _ in range(sum(map(len, pieces)) - (MOST_TOKENS - 3)):
+            max(pieces, key=len).pop()
+        pieces[0] = [self.base.opening, *pieces[0], separator]
+        split, *ends = accumulate(map(len, pieces))
+        return Tokens([*chain(*pieces), separator], split, tuple(ends))
+
     def inputs(self, tokens: Tokens) -> Floats:
-        """What the first layer takes: a row for each token."""
+        """Return the input of the first layer, with a row for each token."""
         rows = self.weights.rows(f"{self._embeddings}.word_embeddings.weight", tokens.ids)
         if not self.base.relative:
             rows += self._places[: len(rows)]
         return self._normalised(rows, *self._norm)
 
     def distances(self) -> Floats:
-        """DeBERTa's vector for each distance between two tokens, the most negative first."""
+        """Return DeBERTa's vector for each distance between two tokens, the most negative first."""
         table = self.weights["deberta.encoder.rel_embeddings.weight"]
         middle = len(table) // 2
         rows = table[middle - MOST_TOKENS + 1 : middle + MOST_TOKENS]
@@ -139,7 +154,7 @@ class Pretrained:
 
     def _encode(self, text: str) -> list[int]:
         text = text[:_MOST_CHARACTERS].encode(errors="replace").decode()
-        # A "[SEP]" in a user's text is text.
+        # A "[SEP]" that a user types must not act as the model's separator.
         encoding = self._tokenizer.encode(
             text, add_special_tokens=False, encode_special_tokens=True
         )
@@ -156,7 +171,7 @@ class Pretrained:
 
 
 def base_named(name: str) -> Base:
-    """The base model that has this name, or that is in this folder."""
+    """Return the base model that has this name, or that is in this folder."""
     if name in BASES:
         return BASES[name]
     files = model_files.find(name, SAFETENSORS) if Path(name).expanduser().is_dir() else None
@@ -178,7 +193,7 @@ def base_named(name: str) -> Base:
 
 
 def fingerprint(base: Base, weights: Weights) -> str:
-    """Tells the base from models of the same shape, which our adapters would not fit."""
+    """Hash one tensor, to tell the base from models of its shape that our adapters do not fit."""
     name = f"{base.matrices(LAYERS - 1)['narrow']}.bias"
     return hashlib.sha256(weights[name].tobytes()).hexdigest()[:16] if name in weights else ""
 
@@ -188,7 +203,7 @@ _opening = threading.Lock()
 
 
 def open_pretrained(name: str, progress: Progress | None, *, download: bool = True) -> Pretrained:
-    """The base model of that name or folder, opened once a process.
+    """Open the base model of that name or folder. A process opens each one once.
 
     If `download` allows, one from the hub is fetched when it is missing or damaged.
     """

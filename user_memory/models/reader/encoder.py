@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Sequence
 
+import numpy as np
+
 from user_memory.core.records import Progress
 from user_memory.language.words import Floats
 from user_memory.models.reader.bases import MULTILINGUAL, WIDTH, Pretrained, open_pretrained
@@ -19,8 +21,8 @@ class MultilingualEncoder:
         self._network = Network(pretrained, {})
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        """The mean of each text's token vectors, not scaled to unit length."""
-        return in_parallel(self._vector, texts, WIDTH)
+        """Return the mean of each text's token vectors, not scaled to unit length."""
+        return np.array(in_parallel(self._vector, texts), np.float32).reshape(-1, WIDTH)
 
     def _vector(self, text: str) -> Floats:
         vector: Floats = self._network.run(self._pretrained.tokens(text)).mean(axis=0)
@@ -34,7 +36,7 @@ _loading = threading.Lock()
 def open_multilingual_encoder(
     progress: Progress | None = None, *, download: bool = True
 ) -> MultilingualEncoder:
-    """The encoder, loaded once a process. It shares its download with the multilingual reader.
+    """Load the encoder, once a process. It shares its download with the multilingual reader.
 
     `progress` counts the bytes of a download. Raises ModelUnavailableError with the cause.
     """

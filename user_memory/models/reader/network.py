@@ -5,7 +5,7 @@ at a time, which takes a fraction of a second and leaves no converted copy on di
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -20,14 +20,14 @@ from user_memory.models.reader.bases import LAYERS, MOST_TOKENS, Pretrained, Tok
 
 GRAPHS = Path(__file__).parent / "graphs"
 _MOST_THREADS = 4
-# Not 127: without VNNI, x86 adds two products in 16 bits, which would overflow.
+# With 127, an x86 processor without VNNI would overflow as it adds two products in 16 bits.
 _LARGEST_WEIGHT = 63
 
 Item = TypeVar("Item")
 
 
 def runtime() -> ModuleType:
-    """onnxruntime, which has no build for some platforms."""
+    """Import onnxruntime. Raises ModelUnavailableError on a platform that has no build of it."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when it starts
     try:
         import onnxruntime
@@ -48,29 +48,36 @@ class Network:
         ]
 
     def run(self, tokens: Tokens) -> Floats:
-        """One text a run: 8 bits are scaled to a whole batch, so company would change a result."""
+        """Return the last layer's vector for each token."""
+        *_, states = self.layer_by_layer(tokens)
+        return states
+
+    def layer_by_layer(self, tokens: Tokens) -> Iterator[Floats]:
+        """Yield each layer's vectors in turn, so that a caller can stop early.
+
+        Texts are never batched: 8 bits are scaled to a whole batch, so one text would change the
+        result for another.
+        """
         feed: dict[str, NDArray[Any]] = {"states": self._pretrained.inputs(tokens)}
         if self._pretrained.base.relative:
             feed |= _distances(len(tokens.ids), self._pretrained.base.heads)
         for layer in self._layers:
             feed["states"] = layer.run(None, feed)[0]
-        return feed["states"]
+            yield feed["states"]
 
 
-def in_parallel(work: Callable[[Item], Floats], items: Sequence[Item], width: int) -> Floats:
-    """A row for each item, worked out on the cores that this process may use."""
+def in_parallel(work: Callable[[Item], Floats], items: Sequence[Item]) -> list[Floats]:
+    """Apply `work` to each item, on the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, _MOST_THREADS, len(items))
     if threads <= 1:
-        rows = [work(item) for item in items]
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            rows = list(pool.map(work, items))
-    return np.array(rows, np.float32).reshape(len(items), width)
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))
 
 
 def _distances(length: int, heads: int) -> dict[str, NDArray[np.int64]]:
-    """The part of the table of distances that a text needs, and where each pair is in it."""
+    """Return the part of the table of distances that a text needs, and each pair's place in it."""
     places = np.arange(length, dtype=np.int64)
     distance = places[:, None] - places[None, :] + length - 1
     return {

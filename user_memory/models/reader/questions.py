@@ -4,7 +4,9 @@ import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,31 +14,47 @@ from user_memory.core.records import Progress
 from user_memory.language.english import may_be_english
 from user_memory.language.words import Floats
 from user_memory.models.model_files import ModelUnavailableError
-from user_memory.models.reader.bases import ENGLISH, Base, Pretrained, base_named, open_pretrained
+from user_memory.models.reader.bases import (
+    ENGLISH,
+    Base,
+    Pretrained,
+    Tokens,
+    base_named,
+    open_pretrained,
+)
 from user_memory.models.reader.network import Network, in_parallel, runtime
 
 ADAPTERS = Path(__file__).parent / "adapters"
 ENDS, SAME, BOTH, PARTLY = range(4)  # the columns of `compare`
 PERSON, PROJECT, NEITHER = range(3)  # the columns of `classify`
 ANSWERS = {"pairs": 4, "messages": 3, "entailment": 3}
+EARLY_LAYERS = 3  # after these, a small head of its own gives a first answer about a passage
+_PLAINLY_NEITHER = 0.95  # the first answer stands if every part is NEITHER with this probability
 _ENTAILMENT = 1  # between contradiction and neutral
 _VERSION = 1  # raise it when a change to this package alters answers
 
 TextPair = tuple[str, str]
 
 
+class Passage(NamedTuple):
+    """A stretch of a message, cut into the parts that are to be judged."""
+
+    context: str  # what came before it in the conversation
+    parts: tuple[str, ...]
+
+
 def adapter_path(base: Base, task: str) -> Path:
-    """Where the weights for `pairs` or `messages` are."""
+    """Return the file with the weights for the task `pairs` or `messages`."""
     return ADAPTERS / f"{base.name}-{task}.safetensors"
 
 
 def tagged(tag: str, note: str) -> str:
-    """A note as `compare` is given it when both of a pair have this first tag."""
+    """Put a tag before a note. `compare` expects this when both notes have the same first tag."""
     return f"[{tag.replace('_', ' ')}] {note}"
 
 
 def entailment_head(pretrained: Pretrained) -> dict[str, Floats]:
-    """The last two maps of the English base, from which its adapters start."""
+    """Return the English base's own head, from which the head for pairs starts its training."""
     theirs = {"hidden": "pooler.dense", "answer": "classifier"}
     return {
         f"{ours}.{part}": pretrained.weights[f"{theirs[ours]}.{part}"]
@@ -46,17 +64,17 @@ def entailment_head(pretrained: Pretrained) -> dict[str, Floats]:
 
 
 class _Classifier:
-    """Gives two texts one of a few answers."""
+    """A base model with the adapter and the head for one question."""
 
     def __init__(
         self, pretrained: Pretrained, adapter: Mapping[str, Floats], head: Mapping[str, Floats]
     ) -> None:
         self._pretrained = pretrained
         self._network = Network(pretrained, adapter)
-        self._hidden = head["hidden.weight"], head["hidden.bias"]
-        self._answer = head["answer.weight"], head["answer.bias"]
+        self._head = {name: array for name, array in head.items() if not name[0].isdigit()}
 
-    def probabilities(self, texts: TextPair) -> Floats:
+    def of_pair(self, texts: TextPair) -> Floats:
+        """Return the probability of each answer for two texts."""
         tokens = self._pretrained.tokens(*texts)
         states = self._network.run(tokens)
         if self._pretrained.base is ENGLISH:
@@ -65,14 +83,40 @@ class _Classifier:
             # This base was trained to put a text's meaning in the mean of its tokens.
             one, other = states[: tokens.split].mean(axis=0), states[tokens.split :].mean(axis=0)
             features = np.concatenate([one, other, np.abs(one - other), one * other])
-        logits = _linear(_gelu(_linear(features, *self._hidden)), *self._answer)
-        odds = np.exp(logits - logits.max())
-        return np.asarray(odds / odds.sum(), np.float32)
+        return self._probabilities(features)
+
+    def of_parts(self, passage: Passage) -> Floats:
+        """Return a row of probabilities for each part. One run of the model serves them all.
+
+        The run stops after the first few layers if they already show that no part is a fact.
+        """
+        tokens = self._pretrained.tokens_in_parts(*passage)
+        layers = self._network.layer_by_layer(tokens)
+        *_, states = islice(layers, EARLY_LAYERS)
+        early = np.array([_softmax(self._linear("early", row)) for row in _by_part(states, tokens)])
+        if early[:, NEITHER].min() > _PLAINLY_NEITHER:
+            return early
+        *_, states = layers
+        return np.array([self._probabilities(row) for row in _by_part(states, tokens)])
+
+    def _probabilities(self, features: Floats) -> Floats:
+        return _softmax(self._linear("answer", _gelu(self._linear("hidden", features))))
+
+    def _linear(self, name: str, vector: Floats) -> Floats:
+        # The operator `@` would wake BLAS's threads for every call.
+        product = np.einsum("ij,j->i", self._head[f"{name}.weight"], vector)
+        return np.asarray(product + self._head[f"{name}.bias"], np.float32)
 
 
-def _linear(vector: Floats, matrix: Floats, bias: Floats) -> Floats:
-    # Not `@`, which would wake BLAS's threads for every pair.
-    return np.asarray(np.einsum("ij,j->i", matrix, vector) + bias, np.float32)
+def _by_part(states: Floats, tokens: Tokens) -> list[Floats]:
+    """Give each part the mean of its own tokens, followed by the mean of the whole passage."""
+    whole, spans = states.mean(axis=0), pairwise((tokens.split, *tokens.ends))
+    return [np.concatenate([states[start:end].mean(axis=0), whole]) for start, end in spans]
+
+
+def _softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max())
+    return np.asarray(odds / odds.sum(), np.float32)
 
 
 def _gelu(x: Floats) -> Floats:
@@ -80,9 +124,10 @@ def _gelu(x: Floats) -> Floats:
 
 
 class Reader:
-    """Reads pairs of texts, 125 tokens in all; the longer is cut first. Threads may share it.
+    """The local model that compares two notes, and tells which parts of a message are facts.
 
-    An answer does not depend on what else was asked. Each method gives a row for each pair.
+    It reads 125 tokens at a time, and cuts the longest text first. An answer does not depend on
+    what else was asked. Threads may share it.
     """
 
     def __init__(self, pretrained: Pretrained) -> None:
@@ -93,26 +138,26 @@ class Reader:
 
     @property
     def name(self) -> str:
-        """Answers may be kept under this name: it changes whenever they would."""
+        """A name under which answers may be cached. It changes whenever the weights do."""
         return _name(self._pretrained.base)
 
     def reads(self, text: str) -> bool:
-        """False for a text that is plainly not in a language of this reader."""
+        """Tell whether the text may be in a language that this reader knows."""
         return not self.english_only or may_be_english(text)
 
     def compare(self, pairs: Sequence[TextPair]) -> Floats:
-        """For (older, newer) notes, the probabilities of ENDS, SAME, BOTH and PARTLY.
+        """For (older, newer) notes, return the probabilities of ENDS, SAME, BOTH and PARTLY.
 
         PARTLY means that the newer ends one thing that the older says, and leaves another.
         """
         return self._ask("pairs", [(newer, older) for older, newer in pairs])
 
-    def classify(self, pairs: Sequence[TextPair]) -> Floats:
-        """For (part, whole message), the probabilities of PERSON, PROJECT and NEITHER."""
-        return self._ask("messages", pairs)
+    def classify(self, passages: Sequence[Passage]) -> list[Floats]:
+        """For each passage, return the probabilities of PERSON, PROJECT and NEITHER by part."""
+        return in_parallel(self._classifier("messages").of_parts, passages) if passages else []
 
     def implies(self, pairs: Sequence[TextPair]) -> Floats:
-        """For (one, other), the probability that the one says all that the other does.
+        """For (one, other), return the probability that the one says all that the other does.
 
         The English base answers without an adapter, which makes this a second opinion on SAME.
         The multilingual base has no such skill, and gives the probability of SAME.
@@ -124,10 +169,13 @@ class Reader:
     def _ask(self, task: str, pairs: Sequence[TextPair]) -> Floats:
         if not pairs:
             return np.zeros((0, ANSWERS[task]), np.float32)
+        return np.array(in_parallel(self._classifier(task).of_pair, pairs))
+
+    def _classifier(self, task: str) -> _Classifier:
         with self._loading:
             if task not in self._classifiers:
                 self._classifiers[task] = self._load(task)
-        return in_parallel(self._classifiers[task].probabilities, pairs, ANSWERS[task])
+            return self._classifiers[task]
 
     def _load(self, task: str) -> _Classifier:
         from safetensors.numpy import load_file
@@ -147,7 +195,7 @@ _readers: dict[Pretrained, Reader] = {}
 def open_reader(
     name: str = "english", progress: Progress | None = None, *, download: bool = True
 ) -> Reader:
-    """The reader on `english`, `multilingual`, either's name on the hub, or a folder with either.
+    """Open the reader named `english` or `multilingual`, or by its base's hub name or folder.
 
     A process loads it once. `progress` counts the bytes of a download, which happens when the base
     is missing or damaged. Raises ModelUnavailableError with the cause.
@@ -158,7 +206,7 @@ def open_reader(
 
 
 def reader_name(name: str) -> str:
-    """What `open_reader(name).name` would be, without loading or downloading a model."""
+    """Return what `open_reader(name).name` would be, without loading or downloading a model."""
     return _name(base_named(name))
 
 

@@ -43,7 +43,7 @@ class Weights:
         return np.fromfile(self._path, "<f4", math.prod(shape), offset=offset).reshape(shape)
 
     def rows(self, name: str, numbers: Sequence[int]) -> Floats:
-        """Those rows of a matrix."""
+        """Read only the rows of a matrix that have these numbers."""
         offset, (_, width) = self._places[name]
         rows = np.empty((len(numbers), width), "<f4")
         with self._path.open("rb", buffering=0) as file:
