@@ -31,6 +31,7 @@ train: .venv/.train
 
 train-%:
 	$(BIN)/python -m training.train --base $* --task pairs
+	$(BIN)/python -m training.train --base $* --task pairs --refine --epochs 1 --rate 6e-4 $(WITH_DATA)
 	$(BIN)/python -m training.train --base $* --task messages $(WITH_DATA)
 
 bench: .venv/.dev

@@ -144,6 +144,12 @@ class Classifier(nn.Module):
             for name, value in self.state_dict().items()
         }
 
+    def load_adapter(self, adapter: dict[str, Tensor]) -> None:
+        """Start from weights that `adapter` returned earlier."""
+        for name, value in self.state_dict().items():
+            saved = adapter[name.removeprefix("layers.")].float()
+            value.copy_(saved / GAIN if name.endswith(".up") else saved)
+
     def _dropout(self, rows: Tensor) -> Tensor:
         return functional.dropout(rows, DROPOUT, self.training)
 

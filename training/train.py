@@ -1,6 +1,7 @@
 """Train one of the reader's adapters, on one core.
 
 python -m training.train --base english --task pairs
+python -m training.train --base english --task pairs --refine --data DIR --epochs 1 --rate 6e-4
 python -m training.train --base english --task messages --data DIR
 """
 
@@ -11,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
 from training import messages, pairs
@@ -76,14 +77,15 @@ def main() -> None:
     parser.add_argument("--base", choices=["english", "multilingual"], required=True)
     parser.add_argument("--task", choices=TASKS, required=True)
     parser.add_argument("--data", type=Path, help="the folder that holds real/")
+    parser.add_argument("--refine", action="store_true", help="the second stage of --task pairs")
     parser.add_argument("--epochs", type=int, help="default: the task's own")
     parser.add_argument("--rate", type=float, default=1e-3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, help="default: the adapter in the package")
     options = parser.parse_args()
     by_part = options.task == "messages"
-    if by_part and not options.data:
-        parser.error("--task messages needs --data")
+    if (by_part or options.refine) and not options.data:
+        parser.error("--task messages and --refine need --data")
 
     torch.set_num_threads(1)
     torch.manual_seed(options.seed)
@@ -96,13 +98,19 @@ def main() -> None:
             passages = messages.examples(chance, options.data, other_languages=base is not ENGLISH)
             encoded = [(pretrained.tokens_in_parts(*each), answers) for each, answers in passages]
         else:
-            examples = pairs.examples(chance, other_languages=base is not ENGLISH)
+            examples = (
+                pairs.refining_examples(chance, options.data, other_languages=base is not ENGLISH)
+                if options.refine
+                else pairs.examples(chance, other_languages=base is not ENGLISH)
+            )
             encoded = [(pretrained.tokens(one, other), [answer]) for one, other, answer in examples]
         steps += batches(encoded, chance)
 
     # bfloat16 is twice as fast on a processor that has it, and far slower on one that has not.
     kind = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     model = Classifier(pretrained, ANSWERS[options.task], kind, by_part=by_part)
+    if options.refine:
+        model.load_adapter(load_file(adapter_path(base, options.task)))
     fit(model, steps, options.rate)
     output = options.output or adapter_path(base, options.task)
     output.parent.mkdir(exist_ok=True)
