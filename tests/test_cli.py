@@ -2,8 +2,14 @@ import importlib.metadata
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import Cli, files_in, on_a_terminal
 from user_memory import MemoryMode, __version__, create_memory_manager
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 @pytest.mark.parametrize(
@@ -37,13 +43,14 @@ def test_a_memorys_life(cli, mode, key):
 
 @pytest.mark.parametrize("mode", MemoryMode)
 def test_the_demo_merges_supersedes_and_answers(mode, own_home):
-    demo = Cli(None).json("demo", "--memory-mode", mode)
+    demo = QuickCli(None).json("demo", "--memory-mode", mode)
     assert (demo["report"]["duplicates_removed"], demo["report"]["conflict_count"]) == (1, 2)
     assert "coriander" in demo["results"][0]["content"]
     assert files_in(own_home) == {}
 
 
-def test_stdin_gives_one_result_a_line_and_one_change(cli, words_only):
+def test_stdin_gives_one_result_a_line_and_one_change(tmp_path, words_only):
+    cli = Cli(tmp_path / "store")
     added = cli.lines("add", "-", stdin="\ufeffKeeps bees\r\n\r\n我每个周末都去跑步\r\n")
     assert [memory["content"] for memory in added] == ["Keeps bees", "我每个周末都去跑步"]
     answers = cli.lines("query", "-", stdin="跑步\nvolcano\n")

@@ -56,6 +56,7 @@ def test_frequent_commands_load_nothing_heavy(cli, words_only):
         loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
         assert "user_memory.cli" in loaded
         assert not loaded & {"pydantic", "numpy", "openai", "rich", "onnxruntime", "asyncio"}
+        assert not loaded & {"psycopg", "httpx2"}
 
 
 def test_help_groups_every_command_by_task(cli):

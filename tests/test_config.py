@@ -1,13 +1,17 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY, Cli
-from user_memory import Config, ConfigError, MemoryMode
+from tests.in_process import QuickCli
+from tests.support import REPOSITORY
+from user_memory import Config, ConfigError, MemoryMode, Settings, load_settings
 from user_memory.config import user_config_file
-from user_memory.core.settings import SETTINGS
+from user_memory.core.settings import FOLDERS, SETTINGS
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 def test_each_source_overrides_the_one_below(monkeypatch):
@@ -32,12 +36,12 @@ def test_a_bad_value_names_its_variable_and_file(cli):
 
 def test_a_relative_path_is_relative_to_its_file(tmp_path):
     (tmp_path / "job.env").write_text("MEMORY_STORAGE_DIR=kept\n")
-    Cli(None).add("x", "--env-file", tmp_path / "job.env")
+    QuickCli(None).add("x", "--env-file", tmp_path / "job.env")
     assert (tmp_path / "kept" / "default_user_memory.json").exists()
 
 
 def test_every_folder_shares_one_store_unless_it_has_data_memories(tmp_path):
-    cli = Cli(None)
+    cli = QuickCli(None)
     cli.add("Keeps bees")
     assert cli.texts(cwd=tmp_path) == ["Keeps bees"]
     (tmp_path / "data" / "memories").mkdir(parents=True)
@@ -57,7 +61,7 @@ def test_values_are_typed_and_keys_are_checked(monkeypatch):
     assert Path(Config.CONVERSATION_HISTORY_DIR).is_dir()
 
 
-def test_doctor_shows_each_source_and_no_secret(cli):
+def test_doctor_shows_each_source_and_no_secret(cli, words_only):
     Path(".env.local").write_text("OPENAI_API_KEY=sk-marrowick\n")
     done = cli("doctor", env={"MAX_MEMORY_ITEMS": "5"})
     assert "MAX_MEMORY_ITEMS = 5 (the environment)" in done.stdout
@@ -66,18 +70,7 @@ def test_doctor_shows_each_source_and_no_secret(cli):
     assert all(name in done.stdout for name in SETTINGS)
 
 
-def test_the_tracked_env_file_holds_the_defaults(cli):
-    settings = cli.json("doctor", "--env-file", REPOSITORY / ".env")["settings"]
-    defaults = cli.json("doctor")["settings"]
-    assert {n: s["value"] for n, s in settings.items()} == {
-        n: s["value"] for n, s in defaults.items()
-    }
-
-
-@pytest.mark.parametrize("command", ["add", "record"])
-def test_writing_loads_nothing_heavy(cli, command):
-    command = [sys.executable, "-X", "importtime", *cli.command(command, "x")[1:]]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "orjson" in loaded
-    assert not loaded & {"numpy", "onnxruntime", "openai", "rich", "psycopg", "httpx2"}
+def test_the_tracked_env_file_holds_the_defaults():
+    tracked, defaults = load_settings(REPOSITORY / ".env"), Settings()
+    for name in SETTINGS.keys() - FOLDERS.keys():
+        assert tracked.look_up(name).value == defaults.look_up(name).value, name

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import COMMAND
 from user_memory import MemoryClient
 
@@ -19,6 +20,11 @@ def editor(code):
 
 def saving(text):
     return editor(f"path.write_bytes({text.encode()!r})")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.test_client import WORDS_ONLY, contents
 from user_memory import (
     ConversationHistory,
@@ -102,7 +103,8 @@ def test_a_test_of_ones_own_applies_to_messages_and_fills_the_limit(ada, words_o
     assert [message.content for message, _ in hits] == ["note a"]
 
 
-def test_commands_take_metadata_and_filters(cli, words_only):
+def test_commands_take_metadata_and_filters(tmp_path, words_only):
+    cli = QuickCli(tmp_path)
     cli.add("Likes ramen", "--metadata", '{"topic": "food", "rank": 2}')
     cli.add("Likes trains", "--metadata", "topic=travel", "--metadata", "rank=1")
     recorded = cli.json(

@@ -33,6 +33,7 @@ _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
             *("query", "show", "list", "why", "log", "about", "people"),
             *("tags", "projects", "sessions", "users"),
         ),
+        "http_server": ("ui",),
     },
     "Learn from conversations": {"learning": ("record", "process", "extract", "chat")},
     "Keep facts current": {"consolidating": ("consolidate", "review")},
@@ -49,7 +50,7 @@ COMMANDS = {
 }
 # These commands take neither --project nor --agent.
 _UNSCOPED = {"users", "migrate", "merge", "doctor", "demo", "trust"}
-_UNSCOPED |= {"serve", "token", "install", "uninstall"}
+_UNSCOPED |= {"serve", "ui", "token", "install", "uninstall"}
 # These change nothing in a store, or only its search index.
 _READ_ONLY = {"list", "why", "log", "about", "people", "tags", "projects", "sessions", "users"}
 _READ_ONLY |= {"export"}

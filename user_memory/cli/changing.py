@@ -22,6 +22,7 @@ from user_memory.cli.invocation import (
     read_stdin,
     read_stdin_lines,
     refuse_blank,
+    typed_ids,
 )
 from user_memory.cli.output import UUID, counted, listed
 from user_memory.client import NO_SCOPE, UserMemory
@@ -46,8 +47,10 @@ Ids = Annotated[
 ]
 Content = Annotated[str | None, typer.Option("--content", help="The same as TEXT.")]
 Tags = Annotated[str | None, typer.Option("--tags", help="Separated by commas.")]
-At = Annotated[str | None, typer.Option("--at", help="When it was said.")]
-Expires = Annotated[str | None, typer.Option("--expires", help="Its end: a date, 7d or 'never'.")]
+At = Annotated[str | None, typer.Option("--at", metavar="TIME", help="When it was said.")]
+Expires = Annotated[
+    str | None, typer.Option("--expires", metavar="TIME", help="Its end: a date, 7d or 'never'.")
+]
 Confidence = Annotated[float | None, typer.Option("--confidence", help="From 0 to 1.")]
 Pin = Annotated[
     bool | None, typer.Option("--pin/--no-pin", help="First in a context, and never capped.")
@@ -227,14 +230,7 @@ def _has_filter(selection: Selection) -> bool:
 
 
 def _whole_ids(memory: UserMemory, ids: list[str]) -> list[str]:
-    """Complete the ids that were typed. For `-`, take the first cell of each line of stdin."""
-    refuse_blank("--id", ids)
-    starts = [each for each in ids if each != "-"]
-    if "-" in ids:
-        lines = read_stdin_lines()
-        if not lines:
-            raise InvalidInputError("There is no id on stdin, so nothing was changed.")
-        starts += [line.partition("\t")[0] for line in lines]
+    starts = typed_ids("--id", ids)
     # Completing an id looks at every memory, which thousands of whole ones must not cost.
     whole = (start if UUID.fullmatch(start) else memory.whole_id(start) for start in starts)
     return list(dict.fromkeys(whole))
@@ -274,10 +270,13 @@ def undo_command(run: Invocation, dry_run: DryRun = False) -> None:
         return
     size = counted(len({*change.written, *change.retired}), "memory")
     verb, when = "Would undo" if dry_run else "Undid", change.at[:19].replace("T", " ")
-    lines = [f"{verb} the {change.action} of {when} ({size}){':' if change.effects else '.'}"]
-    lines += listed(
-        [_with_id(each.id, f"{each.content} ({each.reason})") for each in change.effects]
-    )
+    mark = ":" if change.effects else "."
+    lines = [f"{verb} the {change.action} of {when} ({size}, {change.reason}){mark}"]
+    effects = []
+    for effect in change.effects:
+        reason = "" if effect.reason == change.reason else f" ({effect.reason})"
+        effects.append(_with_id(effect.id, f"{effect.content}{reason}"))
+    lines += listed(effects)
     if set(change.written) - set(change.retired) and change.action != "review" and not dry_run:
         lines.append("What it wrote is in `list --archived`.")
     run.out.report({"undone": change.to_dict(), "dry_run": dry_run}, *lines)
@@ -385,6 +384,7 @@ def erase_command(
 
     Example: user-memory erase --containing "old address" --dry-run
     """
+    refuse_blank("--session", [session])
     # With --all the user's file is not read here, since damage must not stand in the way.
     memory = run.memory() if everything else run.existing_memory()
     if everything and not run.is_known_user():

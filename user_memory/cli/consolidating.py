@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from user_memory.cli.invocation import AllUsers, DryRun, Invocation, ModelName
+from user_memory.cli.invocation import AllUsers, DryRun, Invocation, ModelName, typed_ids
 from user_memory.cli.output import counted, shortened
 from user_memory.client import UserMemory
 from user_memory.core.errors import InvalidInputError
@@ -106,10 +106,12 @@ def report_lines(report: ConsolidationReport, dry_run: bool = False) -> list[str
 def review_command(
     run: Invocation,
     accept: Annotated[
-        list[str] | None, typer.Option("--accept", metavar="ID", help="Apply the proposal.")
+        list[str] | None,
+        typer.Option("--accept", metavar="ID", help="Repeatable; - reads one a line."),
     ] = None,
     reject: Annotated[
-        list[str] | None, typer.Option("--reject", metavar="ID", help="Turn it down, for good.")
+        list[str] | None,
+        typer.Option("--reject", metavar="ID", help="Turn it down for good; as --accept."),
     ] = None,
 ) -> None:
     """Decide the doubtful pairs, and the suggestions of learning. On a terminal it asks.
@@ -120,8 +122,10 @@ def review_command(
     waiting = _waiting(memory)
     if accept or reject:
         ids, what = [each.id for each in waiting], "pair or suggestion under review"
-        accepted = dict.fromkeys((require_id(start, ids, what) for start in accept or ()), True)
-        rejected = dict.fromkeys((require_id(start, ids, what) for start in reject or ()), False)
+        accepted, rejected = (
+            {require_id(start, ids, what): verdict for start in typed_ids(flag, starts or [])}
+            for flag, starts, verdict in (("--accept", accept, True), ("--reject", reject, False))
+        )
         for both in accepted.keys() & rejected.keys():
             raise InvalidInputError(f"{both} is both accepted and rejected. Choose one.")
         _decide(run, memory, accepted | rejected)

@@ -35,7 +35,9 @@ from user_memory.storage.base import MemoryStore
 if TYPE_CHECKING:
     from user_memory.models.chat_model import ChatModel
 
-AsOf = Annotated[str | None, typer.Option("--as-of", help="What was held true at that time.")]
+AsOf = Annotated[
+    str | None, typer.Option("--as-of", metavar="TIME", help="What was held true at that time.")
+]
 AllUsers = Annotated[bool, typer.Option("--all-users", help="For every user of the store.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report only; change nothing.")]
 Metadata = Annotated[
@@ -48,6 +50,7 @@ Provider = Annotated[str | None, typer.Option("--provider", help="Whose model to
 # A mistake in these stops every command. Other programs share the names of the other settings.
 _ALWAYS_CHECKED = ("MEMORY_MODE", "MAX_MEMORY_ITEMS", "MAX_CONTEXT_LENGTH")
 _RECENT_MESSAGES = 100
+_SCORE = re.compile(r"^\d\.\d\d\t")  # the first cell in a row of `query`
 
 
 class Invocation:
@@ -280,16 +283,17 @@ class Origin(StrEnum):
 
 def selection_from(
     tag: Annotated[
-        list[str] | None, typer.Option("--tag", help="Only with this tag; repeatable.")
+        list[str] | None,
+        typer.Option("--tag", metavar="TAG", help="Only with this tag; repeatable."),
     ] = None,
     session: Annotated[
         str | None, typer.Option("--session", help="Only from this session.")
     ] = None,
     since: Annotated[
-        str | None, typer.Option("--since", help="Only what was said from then on.")
+        str | None, typer.Option("--since", metavar="TIME", help="Only what was said from then on.")
     ] = None,
     until: Annotated[
-        str | None, typer.Option("--until", help="Only what was said up to then.")
+        str | None, typer.Option("--until", metavar="TIME", help="Only what was said up to then.")
     ] = None,
     origin: Annotated[
         Origin | None, typer.Option("--origin", help="Only what came this way.")
@@ -366,6 +370,21 @@ def read_stdin_lines() -> list[str]:
     if text.count("\n") >= MAX_STDIN_LINES:
         raise LimitError(f"The input is over the limit of {MAX_STDIN_LINES:,} lines. Split it.")
     return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def typed_ids(flag: str, given: list[str]) -> list[str]:
+    """Return the ids that a repeatable flag names. `-` reads one from each line of stdin.
+
+    A line may be a whole row of `list` or `query`, so that their output can be piped in.
+    """
+    refuse_blank(flag, given)
+    ids = [each for each in given if each != "-"]
+    if "-" in given:
+        rows = read_stdin_lines()
+        if not rows:
+            raise InvalidInputError("There is no id on stdin, so nothing was changed.")
+        ids += [_SCORE.sub("", row).partition("\t")[0] for row in rows]
+    return ids
 
 
 def arriving_lines(limit: int) -> Iterator[str]:

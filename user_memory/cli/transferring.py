@@ -12,7 +12,7 @@ from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.cli.output import counted, print_error
 from user_memory.core.errors import InvalidInputError, NotFoundError, TransferError
 from user_memory.export import EXPORTS
-from user_memory.imports.folders import File
+from user_memory.imports.files import File
 from user_memory.imports.reading import FORMATS
 from user_memory.reports import ImportReport, MergeReport
 from user_memory.storage.files import disk_errors, write_whole
