@@ -313,7 +313,7 @@ def test_a_dry_run_of_reading_again_names_what_would_go(cli, client, verdicts): 
     cli("process")
     del verdicts["Hello there"]
     shown = cli("process", "--again", "--dry-run").stdout
-    assert "Hello there (it would not be learned now)" in shown
+    assert "delete: Hello there" in shown
     assert "1 deleted (dry run" in shown
     assert cli.texts() == ["Hello there"]
 

@@ -188,6 +188,9 @@ def process_command(
         has_news = report.analyzed_turns or report.operations
         if has_news or (not watch and (report.set_aside or not all_users)):
             _report(run, report, dry_run)
+        if again and report.summary["deleted"] and not run.out.as_json:
+            keep = "Pin any that should stay" if dry_run else "One `undo` takes it all back"
+            run.out.notice(f'"delete" archives what would not be learned now. {keep}.')
         return watch or not report.busy
 
     if not watch:

@@ -34,6 +34,9 @@ def import_command(
     merge_users: Annotated[
         bool, typer.Option("--merge-users", help="Put all of a dump's users into this one.")
     ] = False,
+    restore_erased: Annotated[
+        bool, typer.Option("--restore-erased", help="Bring in even what was erased here.")
+    ] = False,
     dry_run: DryRun = False,
 ) -> None:
     """Bring in memories and conversations from files and folders. Only what is new is added.
@@ -50,6 +53,7 @@ def import_command(
             format=format,
             source_user=source_user,
             merge_users=merge_users,
+            restore_erased=restore_erased,
             dry_run=dry_run,
             progress=progress,
         )
