@@ -9,7 +9,7 @@ from user_memory.consolidation.claims import Action, Certainty, Claim, Decision,
 from user_memory.consolidation.judge import Entry, Judge
 from user_memory.consolidation.scores import Embed, Neighbours, ScoreCache, filled_in
 from user_memory.core.records import Progress
-from user_memory.language.pieces import key_of
+from user_memory.language.words import key_of
 
 # A search under one key stops after this many claims that stay, which keeps the time linear.
 MISSES_PER_KEY = 5

@@ -27,8 +27,7 @@ from user_memory.consolidation.scores import (
     passages,
 )
 from user_memory.core.times import DAY_SECONDS
-from user_memory.language.pieces import key_of
-from user_memory.language.words import terms
+from user_memory.language.words import key_of, terms
 from user_memory.models.reader.questions import tagged
 
 _CHANGE = re.compile(r"(?i)\b(now|moved|no longer|any ?more|new|switched|changed|quit|stopped)\b")

@@ -6,21 +6,19 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from user_memory.consolidation.claims import CACHE_PREFIX, Claim
 from user_memory.core.records import Progress
-from user_memory.language.pieces import key_of, sentences
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
-from user_memory.language.words import Floats
+from user_memory.language.words import Floats, key_of, sentences
 from user_memory.search.blobs import Arrays, pack, unpack
 from user_memory.storage.base import Cache
 
 if TYPE_CHECKING:
-    from user_memory.consolidation.judge import Entry
     from user_memory.models.reader import Reader
 
 # A passage is read beside this many of its nearest, if their cosine is high enough.
@@ -175,6 +173,14 @@ class Scores(NamedTuple):
 _UNREAD = Scores(-1.0)  # This marks a pair in a language that the reader does not know.
 
 
+class Note(Protocol):
+    """A note that is cut into passages, each with the key of its text."""
+
+    claim: Claim
+    passages: tuple[str, ...]
+    passage_keys: list[int]
+
+
 class ScoreCache:
     """Asks the reader about pairs of one user's notes, and saves the scores for later runs.
 
@@ -226,7 +232,7 @@ class ScoreCache:
 
     def search(
         self,
-        notes: Sequence["Entry"],
+        notes: Sequence[Note],
         embed: Embed,
         only: Collection[str] | None,
         progress: Progress | None,
@@ -251,9 +257,7 @@ class ScoreCache:
         if progress and done:
             progress(len(new), len(new))
 
-    def _search_scope(
-        self, entries: list["Entry"], new: set["Entry"], embed: Embed
-    ) -> Iterable[int]:
+    def _search_scope(self, entries: list[Note], new: set[Note], embed: Embed) -> Iterable[int]:
         """Score the new notes of one scope in batches, and yield how many each batch finished."""
         texts = [text for entry in entries for text in entry.passages]
         owners = [number for number, entry in enumerate(entries) for _ in entry.passages]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from user_memory.core.filters import Filters, checked_within
+from user_memory.core.filters import Filters, checked_limit, checked_within
 from user_memory.core.ledger import Ledger, doubtful_updates, replacements_first
 from user_memory.core.records import EXPERIENCE, Memory
 from user_memory.core.text import (
@@ -52,6 +52,7 @@ def build_context(
     Memories are sure of half the budget, and get whatever the excerpts leave. `leave_out` has the
     numbers of messages that the prompt holds anyway.
     """
+    max_tokens = checked_limit(max_tokens, "max_tokens")
     budget = engine.services.settings.max_context_length if max_tokens is None else max_tokens
     ledger, filters = engine.read(), replace(filters, for_context=True)
     wants_memories = checked_within(within) != "history"
