@@ -1,4 +1,4 @@
-"""The agent classes: learning, in the background too, and a chat that remembers."""
+"""The agent classes, which learn from conversations and hold a chat that remembers."""
 
 import atexit
 import logging
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class UserMemoryAgent:
-    """Works with the provider's model or, when no provider is set, offline."""
+    """Learns from conversations with the provider's model or, if none is set, offline."""
 
     def __init__(
         self,
@@ -89,16 +89,16 @@ class BackgroundMemoryProcessor:
 
     @property
     def memory_manager(self) -> BaseMemoryManager:
-        """The memories that it writes."""
+        """The manager of the memories that the processor writes."""
         return self.agent.memory_manager
 
     def increment_conversation_count(self) -> None:
-        """Say that a turn was recorded, which wakes the thread."""
+        """Count a turn that was recorded, and wake the thread."""
         self.conversation_count += 1
         self._wake.set()
 
     def should_process(self) -> bool:
-        """Whether `conversation_interval` turns were counted since the last run."""
+        """Tell whether `conversation_interval` turns were counted since the last run."""
         return self.conversation_count - self._counted >= self.config.conversation_interval
 
     def start_background_processing(self) -> None:
@@ -108,7 +108,7 @@ class BackgroundMemoryProcessor:
             self._thread.start()
 
     def stop_background_processing(self) -> None:
-        """Returns once the batch under way has committed. The rest stays pending."""
+        """Stop the thread once its present batch is stored. The other messages stay pending."""
         if self._thread:
             self._stop.set()
             self._wake.set()
@@ -144,7 +144,7 @@ class BackgroundMemoryProcessor:
         retry_set_aside: bool = False,
         stop: threading.Event | None = None,
     ) -> Json:
-        """Work off all that is pending. The arguments are those of `UserMemory.learn`."""
+        """Learn from all pending messages. The arguments are those of `UserMemory.learn`."""
         self._counted = self.conversation_count
         report = self.agent.memory.learn(
             wait=wait,
@@ -157,7 +157,10 @@ class BackgroundMemoryProcessor:
 
 
 class ConversationalAgent:
-    """Learns in the background. `close`, the end of a `with`, or exit finishes that."""
+    """A chat that remembers. It learns in the background while the conversation goes on.
+
+    `close`, the end of a `with` block or the program's exit finishes that learning.
+    """
 
     def __init__(
         self,
@@ -192,15 +195,15 @@ class ConversationalAgent:
         self._conversation = self.memory.conversation(after_turn=self._count_turn)
 
     def get_session_id(self) -> str:
-        """The id under which the turns are recorded."""
+        """Return the id under which the turns are recorded."""
         return self._conversation.session_id
 
     def chat(self, message: str) -> str:
-        """The reply."""
+        """Send the user's message, record the turn, and return the reply."""
         return "".join(self.stream(message))
 
     def stream(self, message: str) -> Iterator[str]:
-        """The reply in pieces. The turn is recorded when it ends, even if it ends early."""
+        """Yield the reply in pieces. The turn is recorded when it ends, even if it ends early."""
         return self._conversation.stream(message)
 
     def _count_turn(self) -> None:

@@ -1,4 +1,4 @@
-"""What goes into and comes out of a `MemoryBase`."""
+"""The items that go into and come out of a `MemoryBase`."""
 
 import uuid
 from datetime import UTC, date, datetime
@@ -11,7 +11,10 @@ from user_memory.core.records import Json
 
 
 class MessageMetadata(BaseModel):
-    """Any further field is kept and can be filtered on. Read one as an attribute or as a key."""
+    """Whose an item is, and where and when it was said.
+
+    Any further field is kept and can be filtered on. Read a field as an attribute or as a key.
+    """
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
@@ -71,7 +74,7 @@ class MemoryItem(BaseModel):
 
     @property
     def embedding_text(self) -> str:
-        """The text that it is found by."""
+        """The text by which a search finds the item."""
         return self.content
 
 
@@ -103,7 +106,7 @@ class MemoryToolMessage(MemoryItem):
 
 
 class MemorySummary(MemoryItem):
-    """Stands in for a session's earlier messages."""
+    """A text that stands in for a session's earlier messages."""
 
     memory_type: str = "summary"
 

@@ -11,7 +11,7 @@ from user_memory import history, memories, modes
 from user_memory.client import MemoryClient, UserMemory
 from user_memory.config import LiveSettings
 from user_memory.core.errors import InvalidInputError, NotFoundError
-from user_memory.core.filters import Filters
+from user_memory.core.filters import Filters, checked_limit
 from user_memory.core.ledger import Ledger
 from user_memory.core.limits import checked_json, require_id
 from user_memory.core.paths import PathLike
@@ -201,7 +201,7 @@ class BaseMemoryManager(Mode):
         progress: Progress | None = None,
     ) -> list[tuple[Memory, float]]:
         """Return the memories that answer the query, best first, each with a score from 0 to 1."""
-        engine, filters = self._engine, filters or Filters()
+        engine, filters, limit = self._engine, filters or Filters(), checked_limit(limit)
         hits = memories.find(engine, engine.read(), query, filters, limit, threshold, progress)
         return [(memory.copy(), score) for memory, score in hits]
 
@@ -408,9 +408,8 @@ def import_file(
     A user who has no memories yet takes the mode of an imported store, unless `keep_mode` is set.
     If the report's `mode` is then not the manager's, create the manager again.
     """
-    may_change_mode = not keep_mode and manager.store.read(manager.user_id) is None
-    memory = manager._memory
-    if may_change_mode:
+    memory, ledger = manager._memory, manager.store.read(manager.user_id)
+    if not keep_mode and (ledger is None or ledger.is_vacated):
         settings = LiveSettings(memory_mode=manager.mode)
         memory = MemoryClient(manager.store, settings=settings).user(manager.user_id)
     return memory.import_file(file, **options).to_dict()
@@ -465,7 +464,9 @@ class ConversationHistory:
         filters: Filters | None = None,
     ) -> list[tuple[Message, float]]:
         """Return the messages that answer the query, best first, each with a score from 0 to 1."""
-        return history.find(self._engine, query, filters or Filters(), limit, threshold)
+        return history.find(
+            self._engine, query, filters or Filters(), checked_limit(limit), threshold
+        )
 
     def build_indexes(self, progress: Progress | None = None, *, vectors: bool = True) -> None:
         """Index every message now, which searches would otherwise do bit by bit."""
@@ -488,7 +489,7 @@ class ConversationHistory:
 
     def get_recent_turns(self, limit: int = 10) -> list[ConversationTurn]:
         """Return the latest turns, oldest first."""
-        return self._turns().turns[-limit:] if limit > 0 else []
+        return self._turns().turns[-limit:] if checked_limit(limit) else []
 
     def get_session_turns(self, session_id: str) -> list[ConversationTurn]:
         """Return one conversation's turns, oldest first."""

@@ -1,35 +1,39 @@
-"""`MemoryConfig(provider="mem0")`: long-term memory in the mem0 library, all else in our store."""
+"""`MemoryConfig(provider="mem0")`: the mem0 library extracts and searches long-term memory.
+
+The memories themselves are kept in our store, like any others. mem0 gets a copy, which is brought
+up to date before each use. So whatever is deleted or erased, by whichever program, leaves mem0 too.
+"""
 
 import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-from user_memory.classic.user_items import LONG_TERM, Criteria, Row, UserItems
+from user_memory import history
+from user_memory.classic.user_items import Criteria, UserItems
 from user_memory.client import UserMemory
 from user_memory.core.errors import ConfigError, MissingExtraError, ProviderError, UserMemoryError
 from user_memory.core.filters import Filters
-from user_memory.core.paths import make_private_folder
-from user_memory.core.records import Archived, Ending, Json, Memory, Message
+from user_memory.core.ledger import Ledger, erased_message_test
+from user_memory.core.records import Json, Memory, Message
+from user_memory.core.scope import Scope
 from user_memory.core.times import instant, now
+from user_memory.engine import Engine
+from user_memory.imports.mem0_folder import FORMER_RECORD, adopt, empty_mem0_folder
 from user_memory.language.secrets import redacted
 from user_memory.models.chat_model import ChatModel
 from user_memory.search.embeddings import Embedder
 from user_memory.search.query import THRESHOLD
 from user_memory.services import Services
-from user_memory.storage.base import MemoryStore
-from user_memory.storage.codec import decode, encode
-from user_memory.storage.in_memory import InMemoryMemoryStore
-from user_memory.storage.json_store import JSONMemoryStore
 
-_MARK = "mem0"  # in a ledger's progress: the last message that mem0 was given
-_RECORD = "user_memory"  # in mem0's metadata: what it has no field for
+_PROGRESS = "mem0"  # a key of `Ledger.progress`: the number of the last message that mem0 has had
+_OUR_ID = "user_memory_id"  # a key of mem0's metadata: the memory of which this is a copy
+_EARLIER_MESSAGES = 10
 _ALL = 100_000
-_UNUSED = {"provider": "openai", "config": {"api_key": "unused"}}  # it is replaced by ours
+_PLACEHOLDER = {"provider": "openai", "config": {"api_key": "unused"}}  # until ours replaces it
 
 
 class _OurModels:
@@ -50,145 +54,174 @@ class _OurModels:
         return str(self._model.complete(messages).get("content") or "") if self._model else ""
 
 
-@lru_cache  # a folder can be opened only once in a process
-def _local_vectors(folder: Path) -> tuple[Any, threading.RLock]:
-    from qdrant_client import QdrantClient
+class _OurHistory:
+    """Takes the place of mem0's database, which would put erased messages into its next prompt."""
 
-    make_private_folder(folder)
-    return QdrantClient(path=str(folder), force_disable_check_same_thread=True), threading.RLock()
+    def __init__(self) -> None:
+        self.earlier: list[Json] = []
+
+    def get_last_messages(self, *_: object, **__: object) -> list[Json]:
+        return self.earlier
+
+    def _keep_nothing(self, *_: object, **__: object) -> None:
+        pass
+
+    save_messages = add_history = batch_add_history = close = _keep_nothing
 
 
 class Mem0:
     """A `mem0.Memory` without telemetry. It uses our models, unless `options` name its own."""
 
-    def __init__(self, store: MemoryStore, services: Services, options: Json) -> None:
+    def __init__(self, services: Services, options: Json) -> None:
         os.environ["MEM0_TELEMETRY"] = "False"
         try:
             import mem0
             from qdrant_client import QdrantClient
         except ImportError:
             raise MissingExtraError("mem0") from None
-        for module in ("mem0.memory.telemetry", "mem0.memory.main"):  # if it was imported before
+        # The variable comes too late if the program has imported mem0 before.
+        for module in ("mem0.memory.telemetry", "mem0.memory.main"):
             vars(sys.modules[module])["MEM0_TELEMETRY"] = False
 
         model = services.chat_model()
-        models, self.infers = _OurModels(services.embedder, model), bool(model or "llm" in options)
-        # Its own history would keep a second copy of every message, which no erasure reaches.
-        config: Json = {"llm": _UNUSED, "embedder": _UNUSED, "history_db_path": ":memory:"}
-        self._lock = threading.RLock()
+        models = _OurModels(services.embedder, model)
+        self.has_model = bool(model or "llm" in options)
+        config: Json = {"llm": _PLACEHOLDER, "embedder": _PLACEHOLDER}
         if "vector_store" not in options:
-            if isinstance(store, InMemoryMemoryStore):
-                client = QdrantClient(":memory:")
-            else:
-                on_files = isinstance(store, JSONMemoryStore)
-                folder = Path(store.location if on_files else services.settings.memory_storage_dir)
-                client, self._lock = _local_vectors(folder / ".mem0")
             size = len(models.embed("size"))
-            local = {
-                "client": client,
-                "collection_name": f"size_{size}",
-                "embedding_model_dims": size,
-            }
-            config["vector_store"] = {"provider": "qdrant", "config": local}
-        self._memory = mem0.Memory.from_config(config | options)
+            vectors = {"client": QdrantClient(":memory:"), "embedding_model_dims": size}
+            config["vector_store"] = {"provider": "qdrant", "config": vectors}
+        self._memory = mem0.Memory.from_config(config | options | {"history_db_path": ":memory:"})
+        self._memory.db = _OurHistory()
         if "llm" not in options:
             self._memory.llm = models
         if "embedder" not in options:
             self._memory.embedding_model = models
+        self._copied: dict[str, Ledger] = {}  # by user, the ledger of which mem0 has a copy
+        self._lock = threading.RLock()  # Its local store allows one call at a time.
 
-    def call(self, method: str, *args: Any, **kwargs: Any) -> list[Json]:
-        """One of its methods, which its local store allows one at a time. Gives the results."""
+    @contextmanager
+    def _in_use(self) -> Iterator[Any]:
         try:
             with self._lock:
-                return list(getattr(self._memory, method)(*args, **kwargs).get("results", ()))
+                yield self._memory
         except UserMemoryError:
             raise
-        except Exception as error:  # its back ends raise errors of any class
+        except Exception as error:  # Its back ends raise errors of any class.
             raise ProviderError(f"mem0 failed: {error}. Check its configuration.") from error
+
+    def _held(self, user_id: str) -> list[Json]:
+        with self._in_use() as mem0:
+            found = mem0.get_all(filters={"user_id": user_id}, top_k=_ALL)["results"]
+        return [each for each in found if each.get("metadata")]
+
+    def take_over(self, engine: Engine) -> None:
+        """Move into our store the memories that earlier releases kept in mem0 alone."""
+        with self._in_use() as mem0:
+            if engine.user_id not in self._copied:
+                empty_mem0_folder(engine)
+                former = [e for e in self._held(engine.user_id) if FORMER_RECORD in e["metadata"]]
+                adopt(
+                    engine, ((e["id"], e["memory"], e["metadata"][FORMER_RECORD]) for e in former)
+                )
+                for each in former:
+                    mem0.delete(each["id"])
+                self._copied[engine.user_id] = Ledger("", "", "")
+
+    def update(self, engine: Engine) -> Ledger:
+        """Make mem0's copy match the user's current memories, and return their ledger."""
+        with self._in_use() as mem0:
+            ledger, user_id = engine.read(), engine.user_id
+            if self._copied.get(user_id) is ledger:
+                return ledger
+            missing = {(m.id, engine.mode.text(m), m.agent) for m in ledger.memories.values()}
+            for held in self._held(user_id):
+                copy = (held["metadata"].get(_OUR_ID), held["memory"], held.get("agent_id"))
+                if copy in missing:
+                    missing.remove(copy)
+                elif _OUR_ID in held["metadata"]:
+                    mem0.delete(held["id"])
+            for memory_id, text, agent in missing:
+                metadata = {_OUR_ID: memory_id}
+                mem0.add(text, user_id=user_id, agent_id=agent, metadata=metadata, infer=False)
+            self._copied[user_id] = ledger
+        return ledger
+
+    def search(self, engine: Engine, query: str, threshold: float) -> list[tuple[Memory, float]]:
+        """Return the user's memories that mem0 finds, best first, with their scores."""
+        with self._in_use() as mem0:
+            memories, own = self.update(engine).memories, {"user_id": engine.user_id}
+            found = mem0.search(query, filters=own, top_k=1000, threshold=threshold)["results"]
+        scores = {(each.get("metadata") or {}).get(_OUR_ID): each["score"] for each in found}
+        return [(memories[i], min(score, 1.0)) for i, score in scores.items() if i in memories]
+
+    def extract(self, engine: Engine, message: Message, earlier: list[Message]) -> list[str]:
+        """Return the new facts that mem0's model finds in a message."""
+        with self._in_use() as mem0:
+            self.update(engine)
+            mem0.db.earlier = [{"role": m.role, "content": redacted(m.content)} for m in earlier]
+            owner = {"user_id": engine.user_id, "agent_id": message.agent}
+            facts = mem0.add(redacted(message.content), **owner, metadata={_OUR_ID: ""})["results"]
+            for fact in facts:  # Each comes back as a copy, once our store has it.
+                mem0.delete(fact["id"])
+        return [fact["memory"] for fact in facts]
 
 
 class Mem0Items(UserItems):
-    """What is deleted from mem0 goes to our archive, so that it can be restored."""
+    """One user's items, with mem0 in the place of our own learning and search of memories."""
 
     def __init__(self, memory: UserMemory, mem0: Mem0) -> None:
         super().__init__(memory)
-        self._mem0, self._own = mem0, {"user_id": memory.user_id}
-
-    def _record(self, found: Json) -> Memory:
-        ours = decode(Memory, found["metadata"][_RECORD])
-        shaped = self.engine.mode.draft(found["memory"])
-        return replace(ours, id=ours.id or found["id"], content=shaped.content, key=shaped.key)
-
-    def _held(self) -> dict[str, Memory]:
-        """By mem0's own id."""
-        found = self._mem0.call("get_all", filters=self._own, top_k=_ALL)
-        return {each["id"]: self._record(each) for each in found}
-
-    def _send(self, text: str, details: Memory, *, infer: bool = False) -> None:
-        metadata = {_RECORD: encode(replace(details, content=""))}
-        self._mem0.call("add", text, **self._own, metadata=metadata, infer=infer)
-
-    def _add_memory(self, memory: Memory) -> None:
-        replaced = [key for key, held in self._held().items() if held.id == memory.id]
-        self._send(self.engine.mode.text(memory), memory)
-        with self.engine.edit("add", "added") as edit:  # it makes the user known to our store
-            edit.set_progress({_MARK: edit.ledger.progress.get(_MARK, 0)})
-        for key in replaced:
-            self._mem0.call("delete", key)
-
-    def _memories(self) -> Iterable[Memory]:
-        return self._held().values()
+        self._mem0 = mem0
+        mem0.take_over(self.engine)
 
     def _find_memories(
         self, query: str, limit: int | None, threshold: float | None, filters: Filters
     ) -> list[tuple[Memory, float]]:
-        least = THRESHOLD if threshold is None else threshold
-        found = self._mem0.call("search", query, filters=self._own, top_k=1000, threshold=least)
+        hits = self._mem0.search(self.engine, query, THRESHOLD if threshold is None else threshold)
         passes, moment = filters.test(), instant(now())
-        hits = ((self._record(each), min(each["score"], 1.0)) for each in found)
         return [hit for hit in hits if passes(hit[0]) and not hit[0].expired(moment)][:limit]
 
-    def _retire(self, rows: list[Row], reason: str) -> None:
-        ids = {row.id for row in rows if row.memory_type in LONG_TERM}
-        going = {key: memory for key, memory in self._held().items() if memory.id in ids}
-        with self.engine.edit("delete", reason) as edit:
-            for kept in going.values():
-                edit.file_away(Archived("", kept, Ending.DELETED, reason, edit.change.at, ""))
-        for key in going:
-            self._mem0.call("delete", key)
-        super()._retire([row for row in rows if row.id not in ids], reason)
-
-    def _restore_memory(self, memory: Memory) -> None:
-        self._add_memory(memory)
-
     def erase(self, criteria: Criteria) -> int:
-        """Destroy what passes the criteria, in mem0 and in our store, and give its number."""
-        going = [key for key, held in self._held().items() if criteria.passes(self._row(held))]
-        for key in going:
-            self._mem0.call("delete", key)
-        return len(going) + super().erase(criteria)
+        """Destroy what passes the criteria, in mem0 too, and return the number of items."""
+        erased = super().erase(criteria)
+        self._mem0.update(self.engine)
+        return erased
 
     def learn(self) -> None:
-        """Give mem0 the user's messages that it has not had. With no model, their lasting facts."""
-        with self._store.claim(self._user_id, _MARK, wait=True):
-            mark = self.engine.read().progress.get(_MARK, 0)
-            for message in self._store.messages(self._user_id, mark):
-                wanted = message.visible and message.metadata.get("long_term") is not False
-                if wanted and message.role == "user":
-                    self._learn_from(message)
-                with self.engine.edit(_MARK, "") as edit:
-                    edit.set_progress({_MARK: message.seq})
-
-    def _learn_from(self, message: Message) -> None:
-        shared = {name: value for name, value in message.metadata.items() if name.endswith("_id")}
-        stamp = message.timestamp
-        details = Memory(
-            "", "", message.session_id, stamp, stamp, sources=(message.id,), metadata=shared
-        )
-        if self._mem0.infers:
-            self._send(redacted(message.content), details, infer=True)
+        """Give mem0 the user's new messages. Without a chat model, learn from them offline."""
+        if not self._mem0.has_model:
+            super().learn()
             return
-        known = set(map(self.engine.mode.text, self._memories()))
-        for fact in self.memory.extract([message.describe()], dry_run=True).operations:
-            if fact.content not in known:
-                self._send(fact.content, details)
+        with self._store.claim(self._user_id, _PROGRESS, wait=True):
+            done = self.engine.read().progress.get(_PROGRESS, 0)
+            for message in list(self._store.messages(self._user_id, done)):
+                facts = self._facts_in(message)
+                with self.engine.edit("learn", "learned by mem0") as edit:
+                    if not erased_message_test(edit.ledger)(message):  # It may have gone meanwhile.
+                        for fact in facts:
+                            edit.add(fact)
+                    edit.set_progress({_PROGRESS: message.seq})
+        self._mem0.update(self.engine)
+
+    def _facts_in(self, message: Message) -> list[Memory]:
+        numbers = range(max(1, message.seq - _EARLIER_MESSAGES), message.seq + 1)
+        readable = [
+            each
+            for each in history.quotable(
+                self.engine, self._store.messages_at(self._user_id, numbers)
+            )
+            if each.visible and each.role == "user" and each.session_id == message.session_id
+            if each.metadata.get("long_term") is not False
+        ]
+        if not readable or readable[-1].seq != message.seq:
+            return []
+        shared = {name: value for name, value in message.metadata.items() if name.endswith("_id")}
+        drafts = (
+            self.engine.mode.draft(
+                text, message.session_id, at=message.said, sources=[message.id], metadata=shared
+            )
+            for text in self._mem0.extract(self.engine, readable[-1], readable[:-1])
+        )
+        learned = (replace(each, origins=(message.origin,), learned_by="mem0") for each in drafts)
+        return [Scope.of(message).place(each) for each in learned]

@@ -1,9 +1,4 @@
-"""What `MemoryBase.add` gives, since some programs await it and others do not.
-
-The API for agent code: short-term and long-term memory of many users, on any store.
-
-One shared `MemoryBase` for a whole program.
-"""
+"""`MemoryBase`, the short-term and long-term memory of many users, and `MemoryFactory`."""
 
 import asyncio
 import threading
@@ -16,11 +11,11 @@ from typing import Any, ClassVar, overload
 
 from user_memory.classic.items import MemoryItem
 from user_memory.classic.memory_config import AgentMemoryConfig, MemoryConfig, VectorFactory
-from user_memory.classic.user_items import Criteria, Row, UserItems, field_of_row
+from user_memory.classic.user_items import Criteria, Row, UserItems
 from user_memory.client import LEARNING_WORKERS, MemoryClient, UserMemory
 from user_memory.config import LiveSettings, load_settings
 from user_memory.core.errors import ConfigError, InvalidInputError, NotFoundError
-from user_memory.core.filters import TIME_FIELDS
+from user_memory.core.filters import TIME_FIELDS, checked_limit
 from user_memory.core.limits import checked_query
 from user_memory.core.periods import lineage
 from user_memory.core.records import Json
@@ -32,11 +27,10 @@ from user_memory.storage.in_memory import InMemoryMemoryStore
 from user_memory.storage.opening import database_address, open_store
 from user_memory.workers import Workers
 
-_unfinished: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
+_unfinished: set[asyncio.Task[None]] = set()  # An event loop holds its tasks only weakly.
 
 
-def loop_is_running() -> bool:
-    """Whether the caller is inside an event loop, which must not be kept waiting."""
+def _loop_is_running() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -45,7 +39,7 @@ def loop_is_running() -> bool:
 
 
 async def _see_through(work: Future[Any]) -> None:
-    """It outlasts a cancellation, so that `asyncio.run` ends only once the work has."""
+    """Wait for the work even if cancelled, so that `asyncio.run` ends only once the work has."""
     outcome = asyncio.wrap_future(work)
     while not outcome.done():
         with suppress(asyncio.CancelledError):
@@ -56,40 +50,41 @@ async def _see_through(work: Future[Any]) -> None:
 def _forget(task: asyncio.Task[None]) -> None:
     _unfinished.discard(task)
     if not task.cancelled():
-        task.exception()  # the workers have logged it, so asyncio need not
+        task.exception()  # The workers have logged any error, so asyncio need not.
 
 
 class AwaitableId(str, Coroutine[Any, Any, str]):
-    """The id of an item. Awaiting it waits for the work that is still under way for it."""
+    """The id that `add` returns, since some programs await that call and others do not.
 
-    _steps: Generator[Any, Any, str]
+    Awaiting it waits for any work that is still under way for the item, and gives the id. It keeps
+    no state of a coroutine, so it can be awaited any number of times.
+    """
+
+    _task: asyncio.Task[None] | None
 
     def __new__(cls, item_id: str, work: Future[Any] | None = None) -> "AwaitableId":
-        task = work and asyncio.ensure_future(_see_through(work))
-        if task:
-            _unfinished.add(task)
-            task.add_done_callback(_forget)
-
-        def steps() -> Generator[Any, Any, str]:
-            if task:
-                yield from asyncio.shield(task)
-            return item_id
-
         added = super().__new__(cls, item_id)
-        added._steps = steps()
+        added._task = asyncio.ensure_future(_see_through(work)) if work else None
+        if added._task:
+            _unfinished.add(added._task)
+            added._task.add_done_callback(_forget)
         return added
 
     def __await__(self) -> Generator[Any, Any, str]:
-        return self._steps
+        if self._task and not self._task.done():
+            yield from asyncio.shield(self._task)
+        if self._task and not self._task.cancelled():
+            self._task.result()
+        return str(self)
 
     def send(self, value: Any, /) -> Any:
-        return self._steps.send(value)
+        return self.__await__().send(None)
 
     def throw(self, *error: Any) -> Any:
-        return self._steps.throw(*error)
+        return self.__await__().throw(*error)
 
     def close(self) -> None:
-        self._steps.close()
+        """Do nothing, since the work goes on whether or not anyone waits for it."""
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, (str(self),)
@@ -104,6 +99,7 @@ _WRITERS = 16
 
 
 def _shown_score(score: float) -> float:
+    """Stretch one of our scores so that what is related starts at 0.7."""
     if score < THRESHOLD:
         return score
     return round(_RELATED + (1 - _RELATED) * (score - THRESHOLD) / (1 - THRESHOLD), 4)
@@ -115,8 +111,8 @@ def _check_one_owner(key: str, rows: list[Row]) -> None:
 
 
 def _ordered(rows: list[Row], order_by: str, descending: bool) -> list[Row]:
-    """Those that lack the field come last."""
-    valued = [(field_of_row(row, order_by), row) for row in rows]
+    """Sort the rows by a field. Those that lack it come last."""
+    valued = [(row.field(order_by), row) for row in rows]
     as_key: Callable[[Any], Any] = instant if order_by in TIME_FIELDS else lambda value: value
     try:
         present = sorted((p for p in valued if p[0] is not None), key=lambda p: as_key(p[0]))
@@ -127,10 +123,10 @@ def _ordered(rows: list[Row], order_by: str, descending: bool) -> list[Row]:
 
 
 class MemoryBase:
-    """Messages go to a user's history; facts, profiles and experience to their memories.
+    """Keeps messages in each user's history, and facts, profiles and experience as their memories.
 
-    `filters` are in the filter language, on any field of an item or its metadata. Without a
-    `user_id` among them, a call covers every user.
+    `filters` are in the filter language, on any field of an item or its metadata. In a store of
+    several users, a search or a `delete` needs a `user_id` among them, or `all_users=True`.
     """
 
     def __init__(self, store: MemoryStore, config: MemoryConfig | None = None) -> None:
@@ -150,21 +146,25 @@ class MemoryBase:
         if self.config.provider == "mem0":
             from user_memory.classic.mem0_items import Mem0, Mem0Items
 
-            mem0 = Mem0(store, self._client.services, self.config.mem0_config or {})
+            mem0 = Mem0(self._client.services, self.config.mem0_config or {})
             self._as_items = partial(Mem0Items, mem0=mem0)
         self._writers = Workers(_WRITERS, "writing")
         self._learners = Workers(LEARNING_WORKERS, "learning")
-        self._late_writes: dict[str, Future[Any]] = {}  # by user, the last that was not waited for
+        self._late_writes: dict[str, Future[Any]] = {}  # each user's last unfinished write
 
     def _items(self, user_id: str | None) -> UserItems:
         return self._as_items(self._client.user(user_id))
 
-    def _users_of(self, criteria: Criteria) -> Iterator[UserItems]:
-        """Each once the writes that were acknowledged for them are in."""
+    def _users_of(self, criteria: Criteria, all_users: bool = True) -> Iterator[UserItems]:
+        """Return the users whom the criteria may concern, once their pending writes are stored."""
         named, late = criteria.options("user_id"), dict(self._late_writes)
         wait([write for user, write in late.items() if named is None or user in named])
         if named is None:
-            # The store's index knows nothing of what mem0 holds.
+            if not all_users and len(self._client.users()) > 1:
+                raise InvalidInputError(
+                    "This store has several users. Give a user_id, or all_users=True to mean all."
+                )
+            # The store's index knows nothing of what earlier releases kept in mem0 alone.
             indexed = {} if self.config.provider == "mem0" else criteria.indexed()
             named = self.store.users_matching(indexed)
         return map(self._items, named)
@@ -172,18 +172,22 @@ class MemoryBase:
     def add(
         self, item: MemoryItem, agent_memory_config: AgentMemoryConfig | None = None
     ) -> AwaitableId:
-        """Store it and give its id. Call it plainly, or await it to keep an event loop free."""
+        """Store an item and return its id. Call it plainly, or await it in an event loop."""
         if not isinstance(item, MemoryItem):
             raise InvalidInputError(
                 f"add takes an item, such as Fact(content=...), not {type(item).__name__}."
             )
+        if "user_id" in item.metadata.model_fields_set and not item.metadata.user_id:
+            raise InvalidInputError(
+                "The item's user_id is None or empty. Name a user, or leave it out for MEMORY_USER."
+            )
         options = agent_memory_config
-        items = self._items(item.metadata.user_id or None)
+        items = self._items(item.metadata.user_id)
         write = items.checked_write(item, options.enable_long_term if options else None)
         learn = (
             partial(_learn, items, options) if options and item.memory_type == "message" else None
         )
-        if not loop_is_running():
+        if not _loop_is_running():
             write()
             if learn:
                 learn()
@@ -217,16 +221,16 @@ class MemoryBase:
         descending: bool = False,
         include_deleted: bool = False,
     ) -> list[MemoryItem]:
-        """A page of the matching items, by default oldest first."""
-        if offset < 0 or (limit or 0) < 0:
-            raise InvalidInputError("The limit and the offset cannot be negative.")
+        """Return a page of the matching items, by default oldest first."""
+        checked_limit(limit)
+        checked_limit(offset, "offset")
         rows = _ordered(self._rows(filters, include_deleted), order_by, descending)
         return [row.item() for row in rows[offset:][:limit]]
 
     def get_first(
         self, filters: Json | None = None, order_by: str = "timestamp", descending: bool = True
     ) -> MemoryItem | None:
-        """By default the most recent."""
+        """Return the first of the matching items, by default the most recent, or None."""
         return next(iter(self.get_all(filters, 1, 0, order_by, descending)), None)
 
     @overload
@@ -234,19 +238,19 @@ class MemoryBase:
     @overload
     def get(self, filters: Json | None = None) -> list[MemoryItem]: ...
     def get(self, filters: str | Json | None = None) -> list[MemoryItem] | MemoryItem | None:
-        """The matching items, or the one item with an id."""
+        """Return the matching items or, given an id, that item or None."""
         if isinstance(filters, str):
             return self.get_first(self._by_id(filters))
         return self.get_all(filters)
 
     def _by_id(self, item_id: str, user_id: str | None = None) -> Json:
-        """The filters for one item. Different users' cards can have the same id."""
+        """Return the filters for one item. Raise if cards of several users have that id."""
         filters = {"id": item_id, **({"user_id": user_id} if user_id else {})}
         _check_one_owner(item_id, self._rows(filters, include_deleted=True))
         return filters
 
     def history(self, key: str, user_id: str | None = None) -> list[MemoryItem]:
-        """An item's versions by its id, or with `USER:TOPIC` that user's items; oldest first."""
+        """Return an item's versions by its id, or the items of `USER:TOPIC`, oldest first."""
         # Either half may hold a colon itself.
         splits = [(key[:n], key[n + 1 :]) for n, mark in enumerate(key) if mark == ":" and n]
         topics = [{"user_id": u, "topic": t} for u, t in splits if user_id in (None, u)]
@@ -258,17 +262,20 @@ class MemoryBase:
                 rows = self._rows({"user_id": row.user_id, "id": ids}, include_deleted=True)
         return [row.item() for row in _ordered(rows, "timestamp", descending=False)]
 
-    def delete(self, filters: str | Json | None = None) -> int:
-        """Move the matching items, or the one with an id, to the archive. Gives their number."""
-        criteria = Criteria(self._by_id(filters) if isinstance(filters, str) else filters)
+    def delete(self, filters: str | Json | None = None, *, all_users: bool = False) -> int:
+        """Archive the matching items, or the one with an id, and return their number."""
+        if isinstance(filters, str):
+            filters, all_users = self._by_id(filters), True  # It is known to be only one user's.
+        criteria = Criteria(filters)
         if not criteria.complete:
             raise InvalidInputError(
                 "delete needs filters, each with a value. Name a user or an id."
             )
-        return sum(user.archive(criteria, "deleted") for user in self._users_of(criteria))
+        users = self._users_of(criteria, all_users)
+        return sum(user.archive(criteria, "deleted") for user in users)
 
     def restore(self, item_id: str, user_id: str | None = None) -> bool:
-        """Bring a deleted item back. False if there is none with that id."""
+        """Bring a deleted item back. Return False if there is none with that id."""
         filters = self._by_id(item_id, user_id)
         versions = _ordered(
             self._rows(filters, include_deleted=True), "timestamp", descending=False
@@ -281,7 +288,7 @@ class MemoryBase:
     def apply_retention(
         self, older_than: timedelta, filters: Json | None = None, *, erase: bool = False
     ) -> int:
-        """Archive what was said longer ago than that, or destroy it. Gives the number of items."""
+        """Archive or destroy the items that are older than that, and return their number."""
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise InvalidInputError("Give the age as a timedelta, such as timedelta(days=90).")
         criteria = Criteria(filters, said_before=datetime.now(UTC) - older_than)
@@ -298,14 +305,17 @@ class MemoryBase:
         memory_type: str | list[str] | None = None,
         threshold: float | None = None,
         filters: Json | None = None,
+        *,
+        all_users: bool = False,
     ) -> list[MemoryItem]:
-        """Best first, each with its `score` from 0 to 1. From 0.7 on, an item is related."""
+        """Return the best items, each with a `score` from 0 to 1. From 0.7 on, one is related."""
+        checked_limit(limit)
         criteria = Criteria(
             {**(filters or {}), **({"memory_type": memory_type} if memory_type else {})}
         )
         checked_query(query, threshold)
         least = threshold and min(threshold, THRESHOLD)
-        users = self._users_of(criteria)
+        users = self._users_of(criteria, all_users)
         hits = [hit for user in users for hit in user.search(query, criteria, limit, least)]
         best = sorted(hits, key=lambda hit: -hit[1])[:limit]
         scored = ((row, _shown_score(score)) for row, score in best)
@@ -320,11 +330,9 @@ class MemoryBase:
         filters: Json | None = None,
         **fields: object,
     ) -> list[MemoryItem]:
-        """Who the user is and what they prefer, from any session."""
-        own = {**(filters or {}), **fields, "user_id": user_id}
-        return await asyncio.to_thread(
-            self.search, user_input, limit, "user_profile", threshold, own
-        )
+        """Search all sessions for who the user is and what they prefer."""
+        own, kind = {**(filters or {}), **fields, "user_id": user_id}, "user_profile"
+        return await asyncio.to_thread(self.search, user_input, limit, kind, threshold, own)
 
     async def retrieve_facts(
         self,
@@ -335,7 +343,7 @@ class MemoryBase:
         filters: Json | None = None,
         **fields: object,
     ) -> list[MemoryItem]:
-        """All that is known of the user, their profile included, from any session."""
+        """Search all sessions for what is known of the user, their profile included."""
         own, kinds = {**(filters or {}), **fields, "user_id": user_id}, ["fact", "user_profile"]
         return await asyncio.to_thread(self.search, user_input, limit, kinds, threshold, own)
 
@@ -346,16 +354,21 @@ class MemoryBase:
         limit: int | None = 3,
         threshold: float | None = None,
         filters: Json | None = None,
+        *,
+        all_users: bool = False,
         **fields: object,
     ) -> list[MemoryItem]:
-        """What the agent did before, for any user unless a `user_id` is given."""
+        """Search what the agent did before, for a `user_id=` or for `all_users`.
+
+        An experience quotes the request that the agent served.
+        """
         if not agent_id:
             raise InvalidInputError("The agent_id is empty. Name the agent.")
-        own = {**(filters or {}), **fields, "agent_id": agent_id}
-        return await asyncio.to_thread(
-            self.search, user_input, limit, "agent_experience", threshold, own
-        )
+        own, kind = {**(filters or {}), **fields, "agent_id": agent_id}, "agent_experience"
+        search = partial(self.search, all_users=all_users)
+        return await asyncio.to_thread(search, user_input, limit, kind, threshold, own)
 
+    # The original spells these names so.
     retrival_user_profile = retrieve_user_profile
     retrival_facts = retrieve_facts
     retrival_agent_experience = retrieve_agent_experience
@@ -369,7 +382,7 @@ def _learn(items: UserItems, options: AgentMemoryConfig) -> None:
 
 
 class MemoryFactory:
-    """Holds the instance."""
+    """Holds the one `MemoryBase` that a whole program shares."""
 
     _instance: ClassVar[MemoryBase | None] = None
     _lock: ClassVar = threading.RLock()
@@ -388,6 +401,6 @@ class MemoryFactory:
 
     @classmethod
     def instance(cls) -> MemoryBase:
-        """The instance, made with the defaults if there is none yet."""
+        """Return the instance, made with the defaults if there is none yet."""
         with cls._lock:
             return cls._instance or cls.init()

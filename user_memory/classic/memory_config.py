@@ -1,4 +1,4 @@
-"""How a `MemoryBase` is set up."""
+"""The configuration objects of a `MemoryBase`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,7 +16,7 @@ class _Settings(BaseModel):
 
 
 class OpenAIEmbeddingConfig(_Settings):
-    """Texts are sent to this endpoint. The key and address default to the OPENAI_ settings."""
+    """An endpoint that embeds texts. The key and address default to the OPENAI_ settings."""
 
     model: str = "text-embedding-3-small"
     api_key: str | None = Field(None, repr=False)
@@ -51,7 +51,7 @@ VectorStoreConfig = FAISSVectorStoreConfig | MilvusVectorStoreConfig | PineconeV
 
 
 class MemoryConfig(_Settings):
-    """Where a `MemoryBase` gets its embeddings, and keeps them."""
+    """Which engine a `MemoryBase` uses, and where it gets and keeps its embeddings."""
 
     provider: str = "aworld"  # this engine; or "mem0"
     # For `mem0.Memory.from_config`.
@@ -61,7 +61,7 @@ class MemoryConfig(_Settings):
 
 
 class AgentMemoryConfig(_Settings):
-    """What is made of an agent's messages: facts, and summaries."""
+    """Whether an agent's messages are learned from, and whether they are summarised."""
 
     enable_long_term: bool = False
     enable_summary: bool = False
@@ -76,7 +76,7 @@ class VectorFactory:
     def get_vector_db(
         config: VectorStoreConfig | None = None,
     ) -> "VectorBackend | None":
-        """None stands for the built-in index, which lives in the store itself."""
+        """Return the backend, or None for the built-in index, which is in the store itself."""
         from user_memory.search.backends.external import open_backend
 
         if config is None:

@@ -1,9 +1,4 @@
-"""A stored record as `MemoryBase` filters see it, and as the item that it hands out.
-
-The `filters` of a `MemoryBase` call: the filter language, and what it tells of where to look.
-
-One user's messages, summaries and memories, stored from and found as `MemoryItem`s.
-"""
+"""Translating between a `MemoryBase`'s items and one user's messages, summaries and memories."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
@@ -24,17 +19,16 @@ from user_memory.core.periods import listed_archive
 from user_memory.core.records import (
     DEFAULT_SESSION,
     EXPERIENCE,
-    Ending,
     Json,
     Memory,
     Message,
     Summary,
 )
+from user_memory.core.scope import Scope
 from user_memory.core.times import instant, now
 from user_memory.erasure.erasing import erase_passing
 from user_memory.erasure.selecting import ErasureTests
 from user_memory.extraction.statements import is_occasion
-from user_memory.history import new_message, retire_summaries
 from user_memory.learning.backlog import Backlog, MemoryProcessorConfig
 from user_memory.learning.position import JOB
 
@@ -56,7 +50,7 @@ _BY_TYPE: dict[str, type[MemoryItem]] = {
 
 
 class Row(NamedTuple):
-    """Filtering and ordering work on these, since an item is slow to make."""
+    """A stored record as filters see it. It is much quicker to make than an item."""
 
     user_id: str
     record: Memory | Message
@@ -71,7 +65,7 @@ class Row(NamedTuple):
 
     @property
     def memory_type(self) -> str:
-        """As it was given, or else as the text suggests."""
+        """The type that the item was added with, or else the one that its text suggests."""
         if isinstance(self.record, Message):
             return "message"
         if EXPERIENCE in self.record.metadata:
@@ -82,18 +76,20 @@ class Row(NamedTuple):
         return "fact" if is_occasion(self.text) else "user_profile"
 
     def field(self, name: str) -> Any:
-        """The value that a filter or an order of that name looks at."""
+        """Return the value that a filter or an order of that name looks at."""
         if name in ("id", "user_id", "memory_type"):
             return getattr(self, name)
         if name == "content":
             return self.text
+        if name == "agent_id":  # Format 2 had it only in the metadata.
+            return self.record.agent or self.record.metadata.get(name)
         # A program's own metadata wins over the fields that items have no attribute for.
         if name in self.record.metadata and name not in ("session_id", "timestamp", "tags"):
             return self.record.metadata[name]
         return field_of(self.record, name)
 
     def item(self, score: float | None = None) -> MemoryItem:
-        """It, as a program gets it."""
+        """Return the record as the item that a program gets."""
         record, fields = self.record, copy.deepcopy(self.record.metadata)
         if isinstance(record, Message):
             kind = _BY_ROLE.get(record.role, MemoryItem)
@@ -103,9 +99,10 @@ class Row(NamedTuple):
         else:
             kind = _BY_TYPE[self.memory_type]
             own = {"tags": list(record.tags), "expires": record.expires_at, "pinned": record.pinned}
-        # Ours come last: a stored field cannot change whose item this is.
+        # These are set last, so that no stored metadata can change whose item this is.
         moment = datetime.fromisoformat(record.said).astimezone(UTC)
         fields |= {"user_id": self.user_id, "session_id": record.session_id, "timestamp": moment}
+        fields |= {"agent_id": record.agent} if record.agent else {}
         return kind.model_construct(
             id=self.id,
             content=self.text,
@@ -116,51 +113,45 @@ class Row(NamedTuple):
         )
 
 
-_ALIASES = {"type": "memory_type", "created_at": "timestamp"}
 _TEXT_FIELDS = MessageMetadata.model_fields.keys() - {"timestamp"}
-# What a store keeps in a record's indexed metadata under the name that a filter has for it.
-_INDEXED = (_TEXT_FIELDS - {"user_id"}) | {"id", "topic"}
-
-
-def field_of_row(row: Row, name: str) -> Any:
-    """A row's value, under any name that a filter may have for it."""
-    return row.field(_ALIASES.get(name, name))
+# A store's index of metadata has these fields, under the same names as the filters.
+_INDEXED = (_TEXT_FIELDS - {"user_id", "agent_id"}) | {"id", "topic"}
 
 
 class Criteria:
-    """A filter whose value is None is left out. Times without an offset are UTC."""
+    """The `filters` of a call. One whose value is None is left out, and times default to UTC.
+
+    Attributes:
+        complete: Whether there are filters and each has a value, as deleting requires.
+    """
 
     def __init__(self, filters: Json | None, said_before: datetime | None = None) -> None:
         if not isinstance(filters, dict | None):
             raise InvalidInputError('The filters must be a dict, such as {"user_id": "ada"}.')
         given = dict(filters or {})
         given |= {k: str(v) for k, v in given.items() if k in _TEXT_FIELDS and isinstance(v, int)}
-        if "user_id" in given and not given["user_id"]:
-            raise InvalidInputError("The filter's user_id is empty. Leave it out to mean everyone.")
-        valued = [(_ALIASES.get(k, k), v) for k, v in given.items() if v not in (None, {})]
-        self.filters = dict(valued)
-        self.complete = bool(given or said_before) and len(given) == len(valued)
-        # Each by itself, so that one condition on a field does not take the place of another.
-        conditions = [{name: value} for name, value in valued]
+        self.filters = {name: value for name, value in given.items() if value not in (None, {})}
+        if "user_id" in given and not (given["user_id"] and all(self.options("user_id") or ())):
+            raise InvalidInputError("The user_id is None or empty. Name a user.")
+        self.complete = bool(given or said_before) and len(given) == len(self.filters)
+        conditions = [self.filters] if self.filters else []
         conditions += [{"timestamp": {"lt": said_before}}] if said_before else []
-        self.passes = compile_conditions(
-            {"and": conditions} if conditions else {}, field_of_row, UTC
-        )
+        self.passes = compile_conditions({"and": conditions} if conditions else {}, Row.field, UTC)
 
     def options(self, name: str) -> list[Any] | None:
-        """The values that a field must have one of, if the filters plainly say so."""
+        """Return the values that a field must have one of, if the filters plainly say so."""
         wanted = self.filters.get(name)
         if isinstance(wanted, list | tuple | set):
             return list(dict.fromkeys(wanted))
         return [wanted] if isinstance(wanted, str) else None
 
     def allows(self, *memory_types: str) -> bool:
-        """Whether an item of one of these types could pass."""
+        """Tell whether an item of one of these types could pass."""
         wanted = self.options("memory_type")
         return wanted is None or any(kind in wanted for kind in memory_types)
 
     def indexed(self) -> Json:
-        """The part that a store can use to narrow down the users."""
+        """Return the filters with which a store can narrow down the users."""
         return {k: v for k, v in self.filters.items() if k in _INDEXED and isinstance(v, str)}
 
 
@@ -168,14 +159,14 @@ Write = Callable[[], object]
 
 
 class UserItems:
-    """Translates between items and what `UserMemory` keeps."""
+    """Stores, finds, deletes and erases one user's items."""
 
     def __init__(self, memory: UserMemory) -> None:
         self.memory, self.engine = memory, memory.engine
         self._store, self._user_id = memory.engine.store, memory.user_id
 
     def checked_write(self, item: MemoryItem, long_term: bool | None) -> Write:
-        """Check the item now, and give the step that stores it, which may wait for a lock.
+        """Check the item now, and return the step that stores it, which may wait for a lock.
 
         `long_term=False` keeps a message from ever being learned from.
         """
@@ -183,18 +174,22 @@ class UserItems:
         session, at = fields.pop("session_id", None), fields.pop("timestamp", None)
         role = item.role or fields.get("role") or "user"
         fields.pop("role", None)
+        scope = Scope(agent=item.metadata.agent_id or None)
         if item.memory_type in LONG_TERM:
-            return partial(self._add_memory, self._as_memory(item, session, at, fields))
+            memory = scope.place(self._as_memory(item, session, at, fields))
+            item.id = memory.id
+            return partial(memories.store, self.engine, [memory])
         if item.expires or item.pinned:
             raise InvalidInputError("Only a fact, a profile or an experience expires or is pinned.")
         if item.memory_type == "message":
             fields |= {"long_term": False} if long_term is False else {}
-            message = _as_message(item, role, session, at, fields)
+            message = scope.place(_as_message(item, role, session, at, fields))
             return partial(history.append_once, self.engine, None, [message])
         if item.memory_type == "summary":
             text = checked_text(item.content, "The summary", MAX_MEMORY_CHARS)
             session = checked_label(session or DEFAULT_SESSION, "The session id")
-            return partial(self._add_summary, Summary(item.id, session, text, 0, at or now()))
+            summary = Summary(item.id, session, text, 0, at or now())
+            return partial(history.set_summary, self.engine, summary)
         known = ", ".join(("message", "summary", *LONG_TERM))
         raise InvalidInputError(f"Unknown memory_type {item.memory_type!r}. Use {known}.")
 
@@ -214,24 +209,9 @@ class UserItems:
             metadata=fields,
         )
         key = memory.key and (*memory.key[:-1], item.id)
-        if key and item.id.count(".") >= len(key) - 1:  # it has been stored before
+        if key and item.id.count(".") >= len(key) - 1:  # The id is a whole key already.
             key = tuple(item.id.split(".", len(key) - 1))
-        item.id = checked_label(".".join(key) or item.id, "The id")
-        return replace(memory, id=item.id, key=key)
-
-    def _add_memory(self, memory: Memory) -> None:
-        with self.engine.edit("add", "added") as edit:
-            edit.add(memory)
-
-    def _add_summary(self, summary: Summary) -> None:
-        summary = replace(summary, last_seq=self._store.last_seq(self._user_id))
-        with self.engine.edit("summarise", "replaced by a newer summary") as edit:
-            retire_summaries(
-                self.engine,
-                edit,
-                lambda old: old.session_id == summary.session_id or old.id == summary.id,
-            )
-            edit.set_summaries([*edit.ledger.summaries, summary])
+        return replace(memory, id=checked_label(".".join(key) or item.id, "The id"), key=key)
 
     def _row(self, record: Memory | Message, archived_at: str | None = None) -> Row:
         if isinstance(record, Message):
@@ -240,7 +220,7 @@ class UserItems:
 
     def _summary_rows(self) -> Iterator[Row]:
         for summary in self.engine.read().summaries:
-            # It belongs to the task and the agent of the last message that it covers.
+            # A summary belongs to the task and the agent of the last message that it covers.
             covered = self._store.messages_at(self._user_id, [summary.last_seq])
             shared = [m.metadata for m in covered if m.session_id == summary.session_id]
             fields = {k: v for each in shared for k, v in each.items() if k.endswith("_id")}
@@ -255,16 +235,13 @@ class UserItems:
                 return self._store.messages_with(self._user_id, field, values[0])
         return self._store.messages(self._user_id)
 
-    def _memories(self) -> Iterable[Memory]:
-        return self.engine.read().memories.values()
-
     def _find_memories(
         self, query: str, limit: int | None, threshold: float | None, filters: Filters
     ) -> list[tuple[Memory, float]]:
         return memories.find(self.engine, self.engine.read(), query, filters, limit, threshold)
 
     def matching(self, criteria: Criteria, archived: bool = False) -> list[Row]:
-        """What passes the criteria; with `archived`, what was deleted or replaced too."""
+        """Return what passes the criteria. `archived` includes what was deleted or replaced."""
         found: list[Iterable[Row]] = []
         if criteria.allows("message"):
             messages = (m for m in self._messages(criteria) if not m.erased)
@@ -275,15 +252,14 @@ class UserItems:
             ledger, moment = self.engine.read(), instant(now())
             past = listed_archive(ledger) if archived else []
             found.append(self._row(entry.memory, entry.ended_at) for entry in past)
-            found.append(
-                self._row(m) for m in self._memories() if archived or not m.expired(moment)
-            )
+            current = ledger.memories.values()
+            found.append(self._row(m) for m in current if archived or not m.expired(moment))
         return list(filter(criteria.passes, chain(*found)))
 
     def search(
         self, query: str, criteria: Criteria, limit: int | None, threshold: float | None
     ) -> list[tuple[Row, float]]:
-        """The best of each kind that pass the criteria, with their scores."""
+        """Return the best rows of each kind that pass the criteria, with their scores."""
         filters = Filters(where=lambda record: criteria.passes(self._row(record)))
         found: list[tuple[Memory | Message, float]] = []
         if criteria.allows(*LONG_TERM):
@@ -299,40 +275,27 @@ class UserItems:
             hits += [(summaries[index], score) for index, score in scores]
         return hits
 
-    def _set_archived(self, rows: list[Row], archived_at: str | None) -> None:
-        """Hide the messages among them, or with None bring them back."""
-        messages = (row.record for row in rows if isinstance(row.record, Message))
-        history.set_archived(self.engine, messages, archived_at)
-
     def archive(self, criteria: Criteria, reason: str) -> int:
-        """Delete what passes the criteria, and give its number."""
+        """Delete what passes the criteria, and return the number of items."""
         rows = self.matching(criteria)
-        if rows:
-            self._retire(rows, reason)
+        if messages := [row.record for row in rows if isinstance(row.record, Message)]:
+            history.hide(self.engine, messages, reason)
+        if summaries := {row.id for row in rows if row.memory_type == "summary"}:
+            with self.engine.edit("delete", reason) as edit:
+                history.retire_summaries(self.engine, edit, lambda old: old.id in summaries)
+        ids = [row.id for row in rows if row.memory_type in LONG_TERM]
+        memories.delete(self.engine, Scope(), ids, reason)
         return len(rows)
-
-    def _retire(self, rows: list[Row], reason: str) -> None:
-        self._set_archived(rows, now())
-        # A summary would go on quoting the deleted messages.
-        sessions = {row.record.session_id for row in rows if row.memory_type not in LONG_TERM}
-        with self.engine.edit("delete", reason) as edit:
-            retire_summaries(self.engine, edit, lambda summary: summary.session_id in sessions)
-            for row in rows:
-                if row.memory_type in LONG_TERM and row.id in edit.ledger.memories:
-                    edit.retire(row.id, Ending.DELETED, reason)
 
     def restore(self, versions: list[Row]) -> None:
         """Bring back a deleted item, given its versions, oldest first."""
         latest = versions[-1]
-        if latest.memory_type == "summary":
+        if messages := [row.record for row in versions if isinstance(row.record, Message)]:
+            history.set_archived(self.engine, messages, None)
+        elif latest.memory_type == "summary":
             self.checked_write(latest.item(), None)()
-        elif isinstance(latest.record, Message):
-            self._set_archived(versions, None)
         else:
-            self._restore_memory(latest.record)
-
-    def _restore_memory(self, memory: Memory) -> None:
-        self.memory.restore(memory.id)
+            memories.restore(self.engine, Scope(), [latest.id])
 
     def learn(self) -> None:
         """Draw long-term memories from the messages that are pending."""
@@ -345,7 +308,7 @@ class UserItems:
             Backlog(self.engine, config).summarise()
 
     def erase(self, criteria: Criteria) -> int:
-        """Destroy what passes the criteria, and give its number."""
+        """Destroy what passes the criteria, and return the number of items."""
         if not self.matching(criteria, archived=True):
             return 0
         summaries = {row.id for row in filter(criteria.passes, self._summary_rows())}
@@ -366,6 +329,6 @@ def _as_message(
     if not item.content.strip() and not fields.keys() & {*CALL_FIELDS}:
         raise InvalidInputError("The message is empty. Give some text.")
     name = fields.pop("name", None)
-    return new_message(
+    return history.new_message(
         role, item.content, session, name=name, at=at, metadata=fields, message_id=item.id
     )

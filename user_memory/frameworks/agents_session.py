@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from user_memory import history
 from user_memory.core.filters import Filters, last
-from user_memory.core.limits import checked_label
+from user_memory.core.limits import MAX_MESSAGE_CHARS, checked_label
 from user_memory.core.records import AGENTS_ITEM, Json, Message
 from user_memory.core.scope import Scope
 from user_memory.engine import Engine
 from user_memory.history import ROLES
+from user_memory.imports.stores import long_message
 
 if TYPE_CHECKING:
     from agents import SessionSettings
@@ -24,10 +25,11 @@ def _text_of(item: Json) -> str:
     return "\n\n".join(text for text in texts if isinstance(text, str))
 
 
-def _as_message(item: Json) -> Json:
-    role, text = ROLES.get(str(item.get("role")), "tool"), _text_of(item)
+def _as_message(item: Json, session_id: str) -> Message:
+    """Return a message with the item's text. Unless that is all of it, it holds the item too."""
+    role, text = ROLES.get(str(item.get("role")), "tool"), _text_of(item)[:MAX_MESSAGE_CHARS]
     is_plain = text.strip() and item == {"role": role, "content": text}
-    return {"role": role, "content": text, "metadata": None if is_plain else {AGENTS_ITEM: item}}
+    return long_message(role, text, session_id, {} if is_plain else {AGENTS_ITEM: item})
 
 
 def _as_item(message: Message) -> Any:
@@ -36,7 +38,7 @@ def _as_item(message: Message) -> Any:
 
 
 class AgentsSession:
-    """What the user says in it can be searched at once, and is learned from in the background."""
+    """One conversation. What the user says in it is learned from in the background."""
 
     session_settings: "SessionSettings | None" = None
 
@@ -58,8 +60,7 @@ class AgentsSession:
 
     async def add_items(self, items: list[Any]) -> None:
         """Append all the items, or none."""
-        fields = (_as_message(item) | {"session": self.session_id} for item in items)
-        messages = [self._scope.place(history.message_from(each)) for each in fields]
+        messages = [self._scope.place(_as_message(item, self.session_id)) for item in items]
         await asyncio.to_thread(history.append, self._engine, messages)
         if any(message.role == "user" for message in messages):
             self._queue_learning()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from user_memory.core.ledger import PROCESSED, Ledger
 from user_memory.core.limits import MAX_FILE_BYTES, checked_json, checked_label
@@ -39,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 EXPORT_MARK = "user-memory-export"
 
+_MAX_ITEM_CHARS = 64_000_000
 _CONTENT = {"notes": str, "json_cards": object, "advanced_json_cards": dict}
 # A record with a text and one of these keys is a message of some chat, and not the user's note.
 _SPEAKER_KEYS = {"from", "from_id", "sender", "sender_name", "speaker", "user_profile", "ts"}
@@ -115,6 +117,13 @@ class Original(JSONFormat):
             yield message(said.role, clean(said.content), said.session_id, said.id, said.timestamp)
 
 
+def long_message(role: str, text: str, session_id: str, metadata: Json, **details: Any) -> Message:
+    """Do as `new_message`, but allow metadata as large as a photo in an item of the Agents SDK."""
+    stand_in = {"": None} if metadata else None  # With metadata, a message needs no text.
+    checked = new_message(role, text, session_id, metadata=stand_in, **details)
+    return replace(checked, metadata=checked_json(metadata, "The item", _MAX_ITEM_CHARS))
+
+
 class Export(JSONFormat):
     """Reads our JSON export: a memory file, saved states, and messages with their tombstones."""
 
@@ -128,13 +137,13 @@ class Export(JSONFormat):
         if said.erased:
             yield replace(said, erased=checked_label(said.erased, "Its mark")).tombstone()
             return
-        checked = new_message(
+        checked = long_message(
             said.role,
             said.content,
             said.session_id,
+            said.metadata,
             name=said.name,
             at=said.timestamp,
-            metadata=said.metadata,
             message_id=said.id,
         )
         struck = checked_label(said.struck, "Its mark") if said.struck else None

@@ -31,6 +31,8 @@ from user_memory.imports.json_stream import Record
 from user_memory.language.secrets import redacted
 
 _NOT_CONVERSATION = Skip("records that are not part of the conversation")
+# Programs that wrap an agent, such as Conductor, put their own instructions before a prompt.
+_WRAPPER_TAGS = "system_instruction"
 _COMMITS = re.compile(r"\bgit\b[^\n|;&]{0,200}\bcommit\b")
 # The first line of the message in `-m "…"`, or in `-m "$(cat <<'EOF' …`.
 _COMMIT_SUBJECT = re.compile(r"""\s-a?q?m\s*(["'])(?:\$\(cat <<.*\n\s*)?(.+?)(?:\1|$)""", re.M)
@@ -202,7 +204,9 @@ class ClaudeCode(Transcript):
         self._work_in(line.get("cwd"))
         if line.get("gitBranch") not in (None, "", "HEAD"):
             self._work.branch = label(line["gitBranch"])
-        text = _typed_words(text_of(content))
+        former_text = _typed_words(text_of(content))
+        text = _without_tags(former_text, _WRAPPER_TAGS)
+        message_id = line.get("uuid") or digest(line)
         # A script writes the prompts of `claude -p`, and the model wrote a plan that is sent back.
         is_scripted = line.get("entrypoint") == "sdk-cli"
         is_plan = bool(line.get("planContent")) or text.startswith(_PLAN_OPENING)
@@ -210,9 +214,10 @@ class ClaudeCode(Transcript):
             role,
             text,
             line.get("sessionId"),
-            line.get("uuid") or digest(line),
+            message_id,
             line.get("timestamp"),
             learn=not (is_scripted or is_plan),
+            former=((str(message_id), former_text),) if text != former_text else (),
         )
         for block in content if isinstance(content, list) else ():
             if isinstance(block, dict):
@@ -342,7 +347,7 @@ class Codex(Transcript):
         text = former_text = text_of(event.get("message") or event.get("content")).strip()
         if role == "user":
             former_text = _without_tags(text.split(_REQUEST, 1)[-1], _CODEX_TAGS)
-            text = _SHORT_REQUEST.split(former_text, 1)[-1].strip()
+            text = _without_tags(_SHORT_REQUEST.split(former_text, 1)[-1], _WRAPPER_TAGS)
         if self._last and self._last[0] != kind and self._last[1:] == (role, text):
             yield _NOT_CONVERSATION  # It came as both the older and the newer kind of event.
             return
