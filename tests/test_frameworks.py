@@ -1,6 +1,7 @@
 """The adapters inside the real LangGraph, Agents SDK and mem0, with scripted models."""
 
 import asyncio
+import io
 import json
 import sys
 from datetime import timedelta
@@ -9,17 +10,18 @@ from typing import TypedDict
 import pytest
 
 from tests.model_server import KEY, ModelServer, calls, says
+from tests.support import files_holding
 from tests.test_client import WORDS_ONLY, contents
 from tests.test_memory_factory import ANN, LONG_TERM, said
 from user_memory import (
     Fact,
     InMemoryMemoryStore,
+    InvalidInputError,
     JSONMemoryStore,
     MemoryBase,
     MemoryClient,
     MemoryConfig,
     ProviderError,
-    create_memory_manager,
 )
 
 IMAGE = "data:image/png;base64," + "iVBORw0K" * 30_000
@@ -84,6 +86,65 @@ def test_the_langgraph_store_answers_as_langgraphs_own_does(store, mode):
     assert answers(client.langgraph_store()) == answers(InMemoryStore())
     assert client.users() == ["ada", "bo", "default_user"]
     assert "bees" not in client.user("ada").context()
+
+
+@pytest.fixture
+def client(tmp_path):
+    return MemoryClient(tmp_path, settings=WORDS_ONLY)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "keys"),
+    [
+        ({"user.level": 1}, ["a"]),
+        ({"user": {"level": 1}}, ["a"]),
+        ({"user.level": {"$gt": 1}}, ["b"]),
+        ({"rank": {"$gt": 1, "$lte": 10}}, ["a"]),
+        ({"rank": {"$ne": 10}}, ["b"]),
+        ({"day": {"$gte": "2024-06-01"}}, ["b"]),
+        ({"day": {"$gt": 5}}, []),
+        ({"rank": None}, ["c"]),
+    ],
+)
+def test_langgraph_filters_work_as_in_its_database_stores(client, wanted, keys):
+    store = client.langgraph_store()
+    store.put(("ada", "notes"), "a", {"user": {"level": 1}, "rank": 10, "day": "2024-01-01"})
+    store.put(("ada", "notes"), "b", {"user": {"level": 2}, "rank": 1, "day": "2024-07-01"})
+    store.put(("ada", "notes"), "c", {"user": "unknown"})
+    assert [item.key for item in store.search(["ada", "notes"], filter=wanted)] == keys
+
+
+@pytest.mark.parametrize("kind", ["profile", "user_preferences", "todos"])
+def test_langgraph_users_are_not_pooled_under_a_kind_of_item(client, tmp_path, kind):
+    as_format_2 = client.langgraph_store(user_of=lambda namespace: namespace[0])
+    as_format_2.put((kind, "u1"), "old", {"text": "Keeps marrowick bees"})
+    store = client.langgraph_store()
+    store.put((kind, "u1"), "new", {"text": "Keeps marrowick hens"})
+    store.put((kind, "u2"), "pet", {"text": "Has a cat"})
+    assert store.search((kind, "u1"), query="bees")[0].key == "old"
+    assert len(store.search((kind,))) == 3
+    client.user("u1").erase(everything=True)
+    assert [item.key for item in store.search((kind,))] == ["pet"]
+    assert files_holding(tmp_path, "marrowick") == []
+
+
+def test_a_langgraph_namespace_that_would_pool_its_users_needs_a_rule(client):
+    namespace = ("acme", "users", "u1")
+    with pytest.raises(InvalidInputError, match="user_of"):
+        client.langgraph_store().put(namespace, "pet", {"text": "Has a cat"})
+    store = client.langgraph_store(user_of=lambda labels: labels[2])
+    store.put(namespace, "pet", {"text": "Has a cat"})
+    assert (client.users(), len(store.search(("acme",)))) == (["u1"], 1)
+
+
+def test_an_item_with_a_large_photo_comes_back_exactly_and_survives_a_backup(store):
+    photo = {"type": "input_image", "image_url": "data:image/jpeg;base64," + "/9j/4AAQ" * 900_000}
+    items = [{"role": "user", "content": [photo]}]
+    with MemoryClient(store, settings=WORDS_ONLY) as client:
+        asyncio.run(client.user("ada").agents_session("s").add_items(items))
+        client.user("bo").import_file(io.BytesIO(client.user("ada").export().encode()))
+        for user in ("ada", "bo"):
+            assert asyncio.run(client.user(user).agents_session("s").get_items()) == items
 
 
 def test_an_agent_resumes_its_session_exactly_and_what_was_said_is_learned(tmp_path):
@@ -154,7 +215,7 @@ def test_mem0_holds_the_long_term_memory(tmp_path, monkeypatch):
     assert [(item.content, item.metadata.task_id) for item in found] == [
         ("Loves hiking in the Alps", "t")
     ]
-    assert create_memory_manager("ann", store=memory.store).list_memories() == []
+    assert len(MemoryClient(tmp_path).user("ann").list()) == 2
     assert sys.modules["mem0.memory.telemetry"].MEM0_TELEMETRY is False
 
     assert memory.get(fact_id).tags == ["pet"]
@@ -167,10 +228,51 @@ def test_mem0_holds_the_long_term_memory(tmp_path, monkeypatch):
     assert contents(memory.get_all(include_deleted=True)) == ["Hikes in Wales"]
 
 
+def test_what_any_program_erases_leaves_mem0_and_its_next_prompt(cli, monkeypatch):
+    def finds(*facts):
+        return says(json.dumps({"memory": [{"text": fact} for fact in facts]}))
+
+    with ModelServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        memory = MemoryBase(JSONMemoryStore(cli.store), MemoryConfig(provider="mem0"))
+        server.script(finds("Lives in Marrowick"), finds(), finds())
+        for text in ("My home is in Marrowick", "It is a quiet town"):
+            memory.add(said(text), LONG_TERM)
+        assert json.dumps(server.requests[-1]).count("Marrowick") == 2
+        cli("erase", "--containing", "Marrowick", "--user", "ann", "--yes")
+        assert files_holding(cli.store, "marrowick") == []
+        memory.add(said("Where is my home?"), LONG_TERM)
+        prompt = json.dumps(server.requests[-1])
+        assert ["Marrowick" in prompt, "quiet town" in prompt] == [False, True]
+    assert memory.search("Marrowick", filters=ANN) == []
+
+
+def test_the_mem0_folder_of_format_2_is_taken_over_and_erased(tmp_path):
+    from qdrant_client import QdrantClient, models
+
+    folder = QdrantClient(path=str(tmp_path / ".mem0"))
+    folder.create_collection("size_2", models.VectorParams(size=2, distance="Cosine"))
+    stamp = "2024-05-01T10:00:00+00:00"
+    record = {"id": "", "content": "", "session_id": "s", "created_at": stamp, "updated_at": stamp}
+    facts = [("ann", "Lives in Marrowick"), ("ann", "Has a cat"), ("bob", "Keeps bees")]
+    for number, (user, text) in enumerate(facts):
+        payload = {"user_id": user, "data": text, "user_memory": record}
+        folder.upsert("size_2", [models.PointStruct(id=number, vector=[1, 0], payload=payload)])
+    folder.close()
+
+    ann = MemoryClient(tmp_path, settings=WORDS_ONLY).user("ann")
+    ann.erase(containing="Marrowick")
+    assert (contents(ann.list()), files_holding(tmp_path, "marrowick")) == (["Has a cat"], [])
+    memory = MemoryBase(JSONMemoryStore(tmp_path), MemoryConfig(provider="mem0"))
+    assert contents(memory.search("bees", filters={"user_id": "bob"})) == ["Keeps bees"]
+    assert not (tmp_path / ".mem0").exists()
+
+
 def test_without_a_provider_mem0_gets_what_is_extracted_offline():
     memory = MemoryBase(InMemoryMemoryStore(), MemoryConfig(provider="mem0"))
     for text in ("I am allergic to figs.", "What time is it?", "I am allergic to figs."):
         memory.add(said(text), LONG_TERM)
-    assert contents(memory.get_all({"type": ["fact", "user_profile"]})) == [
+    assert contents(memory.get_all({"memory_type": ["fact", "user_profile"]})) == [
         "I am allergic to figs."
     ]

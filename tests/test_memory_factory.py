@@ -16,6 +16,7 @@ from user_memory import (
     JSONMemoryStore,
     MemoryAIMessage,
     MemoryBase,
+    MemoryClient,
     MemoryConfig,
     MemoryFactory,
     MemoryHumanMessage,
@@ -140,7 +141,7 @@ def test_messages_lead_to_a_profile_facts_and_experience_across_sessions(memory)
             memory.retrival_facts(
                 user_id="ann", user_input="Tell me about my previous trips.", limit=5
             ),
-            memory.retrival_agent_experience("guide", "planning a route"),
+            memory.retrival_agent_experience("guide", "planning a route", user_id="ann"),
             memory.retrieve_facts("ann", "hiking", filters={"application_id": "other"}),
             memory.retrieve_facts("ann", "Tell me about my previous trips.", threshold=0.99),
             memory.retrieve_facts("ann", "bees"),
@@ -163,7 +164,7 @@ def test_add_stores_however_it_is_called():
     memory.add(said("I keep bees."), LONG_TERM)
     assert memory.get(asyncio.run(memory.add(said("I play piano."), LONG_TERM)))
     asyncio.run(forgets_to_await())
-    assert len(memory.get_all({"type": ["fact", "user_profile"]})) == 3
+    assert len(memory.get_all({"memory_type": ["fact", "user_profile"]})) == 3
 
 
 def test_awaited_work_leaves_the_event_loop_free(words_only):
@@ -290,7 +291,9 @@ def test_each_agent_keeps_a_fact_that_both_were_told():
         memory.add(said("I am allergic to figs.", agent_id=agent), LONG_TERM)
     create_memory_manager("ann", store=memory.store).consolidate_memories()
     for agent in "AB":
-        assert len(memory.get_all({"agent_id": agent, "type": ["fact", "user_profile"]})) == 1
+        assert (
+            len(memory.get_all({"agent_id": agent, "memory_type": ["fact", "user_profile"]})) == 1
+        )
 
 
 def test_a_message_that_is_added_again_is_stored_once(store, words_only):
@@ -331,3 +334,75 @@ def test_a_user_who_was_only_read_opens_in_their_later_mode(words_only):
     assert memory.get_all(ANN) == []
     create_memory_manager("ann", "json_cards", store=memory.store).add_memory({"value": "Leeds"})
     assert contents(memory.get_all(ANN)) == ["Leeds"]
+
+
+def test_an_id_can_be_awaited_again_and_by_several_at_once(words_only):
+    memory, message = MemoryFactory.init(), said("Hello")
+
+    async def scenario():
+        added = memory.add(message, LONG_TERM)
+        together = await asyncio.gather(asyncio.create_task(added), asyncio.create_task(added))
+        return [*together, await added, await added]
+
+    assert asyncio.run(scenario()) == [message.id] * 4
+    added = memory.add(message)
+    assert [asyncio.run(added), asyncio.run(added)] == [message.id] * 2
+
+
+def test_a_negative_limit_is_refused(words_only):
+    memory = MemoryFactory.init()
+    manager = create_memory_manager("ann", store=memory.store)
+    for call in (
+        lambda: memory.get_all(ANN, limit=-1),
+        lambda: memory.search("bees", limit=-1),
+        lambda: asyncio.run(memory.retrieve_facts("ann", "bees", limit=-1)),
+        lambda: manager.search_memories("bees", limit=-1),
+    ):
+        with pytest.raises(InvalidInputError, match="limit"):
+            call()
+
+
+def test_with_several_users_a_search_or_a_delete_must_say_whose(memory, words_only):
+    for user in ("ann", "bob"):
+        memory.add(said("Booked a train", AgentExperience, user_id=user, agent_id="guide"))
+        if user == "ann":
+            assert len(memory.search("train")) == 1
+
+    def experience(**whose):
+        return asyncio.run(memory.retrieve_agent_experience("guide", "train", **whose))
+
+    for call in (
+        lambda: memory.search("train"),
+        lambda: memory.delete({"agent_id": "guide"}),
+        lambda: memory.delete({"user_id": [None]}, all_users=True),
+        lambda: memory.add(Fact(content="Keeps bees", user_id=None)),
+        lambda: experience(user_id=None),
+        experience,
+    ):
+        with pytest.raises(InvalidInputError, match="user_id"):
+            call()
+    assert [item.metadata.user_id for item in experience(user_id="bob")] == ["bob"]
+    assert len(experience(all_users=True)) == len(memory.search("train", all_users=True)) == 2
+    assert memory.delete({"agent_id": "guide"}, all_users=True) == 2
+
+
+@pytest.mark.parametrize("mode", ["notes", "json_cards"])
+def test_an_agent_id_is_the_agent_scope(store, mode, words_only):
+    memory, client = MemoryBase(store), MemoryClient(store)
+    client.user("ann", mode=mode, agent="coach").add("Runs on Sundays")
+    fact_id = memory.add(said("Keeps bees", Fact, agent_id="coach"))
+    memory.add(said("Remember that I keep hens.", agent_id="coach"), LONG_TERM)
+    assert memory.get(fact_id).metadata.agent_id == "coach"
+    assert len(memory.get_all({"agent_id": "coach"})) == 4
+    for agent, sees in (("coach", True), ("cook", False)):
+        context = client.user("ann", agent=agent).context()
+        assert ["bees" in context, "hens" in context] == [sees, sees]
+    client.user("ann", agent="coach").erase(everything=True)
+    assert memory.get_all(ANN, include_deleted=True) == []
+
+
+def test_items_with_an_agent_id_in_their_metadata_alone_are_still_found(memory, words_only):
+    ann = MemoryClient(memory.store).user("ann")
+    ann.add("Keeps bees", metadata={"agent_id": "coach", "memory_type": "fact"})
+    ann.record("Hello", metadata={"agent_id": "coach"})
+    assert contents(memory.get_all({"agent_id": "coach"})) == ["Keeps bees", "Hello"]

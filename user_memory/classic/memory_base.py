@@ -392,7 +392,7 @@ class MemoryFactory:
         cls, custom_memory_store: MemoryStore | None = None, config: MemoryConfig | None = None
     ) -> MemoryBase:
         """Replace the instance. Its store is in memory, unless the settings name a database."""
-        settings = load_settings()
+        settings = load_settings().for_store(custom_memory_store)
         stored = custom_memory_store or database_address(settings)
         store = open_store(custom_memory_store, settings) if stored else InMemoryMemoryStore()
         with cls._lock:
