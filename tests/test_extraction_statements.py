@@ -73,6 +73,7 @@ def test_a_statement_keeps_its_subject_its_negation_and_its_reason(message):
 @pytest.mark.parametrize(
     ("message", "kept"),
     [
+        ("Tom has asthma. Can I take him hiking?", "Tom has asthma."),
         ("I'm a nurse and need a meal plan for the week", "I'm a nurse"),
         (
             "[Telegram Ilse id:55501 2026-03-04 10:00] I work as a surveyor.",

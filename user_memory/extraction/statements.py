@@ -24,6 +24,7 @@ from user_memory.extraction.plain_facts import (
 )
 from user_memory.extraction.wishes import is_automated, remembered_part, to_forget
 from user_memory.language.secrets import redacted
+from user_memory.language.word_lists import ENGLISH_GRAMMAR
 
 if TYPE_CHECKING:
     from user_memory.models.reader import Reader
@@ -37,7 +38,7 @@ _PROJECT_ODDS = 0.25
 # The gate's log odds are added to the reader's with this weight. The two err in different places.
 _GATE_WEIGHT = 0.6
 _USUAL_GATE_SCORE = -0.5  # this score changes nothing
-_UNGATED_ODDS = 2.5  # this replaces the gate for short answers and other languages
+_UNGATED_ODDS = 2.5  # this replaces the gate for short answers, names and other languages
 _IMPERSONAL_ODDS = 0.2  # a clause with no "I", "we" or "always" is seldom a lasting fact
 _CODING_ODDS = 0.5  # facts are rarer in prompts to a coding agent than in chats
 _LONGEST_PLAIN = 300  # characters of a message that is judged by its form alone
@@ -56,6 +57,7 @@ _REFERS_BACK = re.compile(
 )
 # "I have two" and "I do" are answers that leave out what was asked.
 _ELLIPTICAL = re.compile(r"(?:\w+ ){1,3}(?:do|am|have|not|one|two|three|four|\d)")
+_THIRD_PERSON = re.compile(r"\b(?:he|she|him|her|his)\b", re.IGNORECASE)
 _REASON = re.compile(rf"{pattern('joins.reason')}|因为")
 _EVERYWHERE = re.compile(rf"{pattern('plain.everywhere')}|(?:所有|任何|每个)项目|どのプロジェクト")
 _THIS_PROJECT, _STANDING = table("plain.this_project"), table("plain.standing")
@@ -155,7 +157,8 @@ def _read(messages: list[CutMessage], reader: "Reader") -> dict[CutMessage, list
 def _weighed(probability: float, message: CutMessage, index: int) -> float:
     """Combine the reader's probability for a part with what else is known of it."""
     factor = _UNGATED_ODDS
-    if message.is_english and not (index == 0 and message.question):
+    is_answer = index == 0 and message.question
+    if message.is_english and not (is_answer or _names_acquaintance(message, index)):
         factor = math.exp(_GATE_WEIGHT * (message.gate_scores[index] - _USUAL_GATE_SCORE))
         words = plain(message.words(index))
         if not (FIRST_PERSON.search(words) or _IS_RULE.search(words)):
@@ -163,6 +166,18 @@ def _weighed(probability: float, message: CutMessage, index: int) -> float:
     if message.in_project:
         factor *= _CODING_ODDS
     return probability * factor / (probability * factor + 1 - probability)
+
+
+def _names_acquaintance(message: CutMessage, index: int) -> bool:
+    """Tell whether a part may open with the name of someone in the user's life.
+
+    The gate knows words and not names, so it undervalues "Tom has asthma. Can I take him hiking?"
+    """
+    clause = message.words(index)
+    first_word = clause.partition(" ")[0]
+    is_name = first_word.istitle() and first_word.lower() not in ENGLISH_GRAMMAR
+    has_both = FIRST_PERSON.search(message.text) and _THIRD_PERSON.search(message.text)
+    return bool(is_name and has_both and not FIRST_PERSON.search(clause))
 
 
 def _judge_by_form(message: CutMessage) -> list[_Verdict]:
