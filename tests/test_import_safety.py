@@ -163,6 +163,11 @@ def test_a_file_that_is_cut_short_or_too_new_adds_nothing():
     assert manager.store.users() == []
 
 
+def test_a_huge_file_of_notes_is_refused_before_it_is_read():
+    with pytest.raises(LimitError, match="over 64 MiB"):
+        bring(user(), b"x" * (65 << 20))
+
+
 def test_a_zip_bomb_is_refused_and_so_is_one_that_lies_about_its_size():
     bomb = zipped({"conversations.json": b" " * (65 << 20)})
     with pytest.raises(LimitError, match="expands to 65 MiB"):

@@ -55,6 +55,7 @@ FORMATS = (*_JSON_FORMATS, *_TEXT_FORMATS)
 TRANSCRIPT_FORMATS = tuple(kind.name for kind in _TRANSCRIPTS)
 
 _HEAD_BYTES = 1 << 22
+_MAX_NOTES_BYTES = 64 * 2**20
 _RECORDS_TO_RECOGNISE = 200
 JSON_START = re.compile(r'\s*(?:\{|\[\s*(?:[\[{"]|\]\s*$|$|(?:[-\d.]+|null)\s*(?:,|\]\s*$)))')
 _FENCED = re.compile(rb"(?:\xef\xbb\xbf)?(\s*)```\w*(\r?\n(?:(?!```).*\n)*)```\s*")
@@ -153,12 +154,15 @@ class Source:
         # The head only tells the format, and it may well end inside a character.
         with _decoded(file, errors="replace") as text:
             head = text.read(_HEAD_BYTES)
+        size = file.seek(0, io.SEEK_END)
         file.seek(0)
         suffix = PurePath(self._path).suffix.lower()
         if not head.strip():
             raise NotAnImportError(with_formats("The file is empty."))
         if self.format is None and not (JSON_START.match(head) or suffix.startswith(".json")):
             self.format = _text_format(head, suffix)
+        if self.format in ("text", "markdown") and size > _MAX_NOTES_BYTES:
+            raise LimitError(f"The notes are over {_MAX_NOTES_BYTES >> 20} MiB. Split the file.")
         if self.format in _TEXT_FORMATS:
             with _decoded(file) as text:
                 yield from with_file_date(_TEXT_FORMATS[self.format](text), self._path, head)
