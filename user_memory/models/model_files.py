@@ -57,7 +57,8 @@ def find(name: str, weights: Sequence[str] = ONNX) -> ModelFiles | None:
     """Return a model's files from the folder `name` or the Hugging Face cache, or None."""
     with suppress(OSError):
         folder = Path(name).expanduser()
-        if not folder.is_dir():
+        # A stranger's repository may hold a folder with the name of one of our own models.
+        if name in _REVISIONS or not folder.is_dir():
             hub = _cache_folder() / f"models--{name.replace('/', '--')}"
             revision = _REVISIONS.get(name) or (hub / "refs/main").read_text().strip()
             folder = hub / "snapshots" / revision

@@ -295,6 +295,7 @@ class UserVectors:
 
             pointer = content[1]
             try:
+                self._settings.check_place_named_by_store(pointer["place"])
                 erase(open_backend(pointer["backend"], self._settings, pointer["place"]))
             except UserMemoryError as error:
                 log.warning("Vectors of erased text may remain in %s. %s", pointer["place"], error)
