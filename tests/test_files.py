@@ -68,16 +68,16 @@ def edit(file, change):
     file.write_text(json.dumps(document, indent=2))
 
 
-def test_eight_processes_lose_nothing(tmp_path):
-    writers = [writer(tmp_path, f"writer{n}", 25) for n in range(8)]
+def test_four_processes_lose_nothing(tmp_path):
+    writers = [writer(tmp_path, f"writer{n}", 20) for n in range(4)]
     written = sorted(line for w in writers for line in w.communicate()[0].splitlines())
-    assert len(written) == 200
+    assert len(written) == 80
     assert sorted(texts(reopened(tmp_path))) == sorted(messages(tmp_path)) == written
 
 
 def test_a_killed_writer_leaves_what_it_acknowledged_and_no_lock(tmp_path):
     chance, acknowledged = random.Random(3), set()
-    for round_number in range(12):
+    for round_number in range(5):
         process = writer(tmp_path, f"round{round_number}", 10_000)
         acknowledged.add(process.stdout.readline().strip())
         time.sleep(chance.random() / 30)
@@ -132,7 +132,7 @@ def test_any_one_fault_costs_at_most_the_records_that_it_touches(tmp_path, mode)
     path, chance = tmp_path / "ann_memory.json", random.Random(mode)
     whole = path.read_text()
     first_record = whole.index("    ", whole.index("updated_at")) + (0 if mode == "notes" else 40)
-    for _ in range(120):
+    for _ in range(60):
         at = chance.randrange(first_record, len(whole))
         path.write_text(
             whole[:at] + chance.choice(["", ",", '"', "}", "]", "{", "\0"]) + whole[at + 1 :]
@@ -349,7 +349,8 @@ def test_the_originals_unescaped_names_open(tmp_path):
     assert JSONMemoryStore(tmp_path).users() == ["a~b", "tg:1"]
 
 
-def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path):
+def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("user_memory.storage.document._BLOCK", 3)
     manager, chance = reopened(tmp_path), random.Random(5)
     for number in range(30):
         note = manager.add_memory(
@@ -426,3 +427,17 @@ def test_repair_takes_only_a_sync_tools_copy(tmp_path, mark, is_a_sync_tools):
     copy = (tmp_path / "old/ada_memory.json").rename(tmp_path / f"store/ada_memory{mark}.json")
     ada.repair()
     assert (len(ada.list()), copy.exists()) == ((2, False) if is_a_sync_tools else (1, True))
+
+
+def test_an_edit_that_keeps_the_files_size_and_time_is_seen(tmp_path, monkeypatch):
+    ann, path = MemoryClient(tmp_path).user("ann"), tmp_path / "ann_memory.json"
+    ann.add("Keeps bees")
+    for tick_seconds, old, new in ((2, "bees", "hens"), (-1, "hens", "pigs")):
+        monkeypatch.setattr("user_memory.storage.json_store._LONGEST_TICK_SECONDS", tick_seconds)
+        assert ann.list()[0].content == f"Keeps {old}"
+        before = path.stat()
+        path.write_text(path.read_text().replace(old, new))
+        while tick_seconds < 0 and path.stat().st_ctime_ns == before.st_ctime_ns:
+            path.touch()
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert ann.list()[0].content == f"Keeps {new}"

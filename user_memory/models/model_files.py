@@ -80,7 +80,8 @@ def download(
     `afresh` replaces files that are already in the cache, and `progress` counts bytes. A failure
     raises `ModelUnavailableError` with its cause.
     """
-    if Path(name).expanduser().is_dir() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+    is_folder = name not in _REVISIONS and Path(name).expanduser().is_dir()
+    if is_folder or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         raise ModelUnavailableError(
             f"{name} is not a folder with a usable {_TOKENIZER} and {weights[-1]}"
         )

@@ -105,9 +105,16 @@ def second_hop(
 
 def best_rows(scores: Floats, visible: Mask, count: int) -> list[int]:
     """Return the rows of at most `count` top hits, best first."""
-    hits = np.flatnonzero((scores >= THRESHOLD) & visible)
-    rows: list[int] = hits[np.argsort(-scores[hits], kind="stable")[:count]].tolist()
-    return rows
+    return highest_rows(scores, (scores >= THRESHOLD) & visible, count)
+
+
+def highest_rows(values: Floats, among: Mask, count: int) -> list[int]:
+    """Return the `count` rows with the highest values, highest first, without sorting them all."""
+    rows = np.flatnonzero(among)
+    if len(rows) > count:
+        rows = rows[values[rows] >= np.partition(values[rows], -count)[-count]]
+    highest: list[int] = rows[np.argsort(-values[rows], kind="stable")[:count]].tolist()
+    return highest
 
 
 def _by_words(
@@ -150,8 +157,7 @@ _DOUBTED = 0.5  # A memory with a confidence of 0 keeps this share of its lead o
 def own_facts_first(scores: Floats, folded_question: str, corpus: Corpus) -> Floats:
     """Lower facts about relatives for a question about oneself, such as "Where do I live?"."""
     if _ONESELF.search(folded_question) and not _RELATIVE.search(folded_question):
-        hits = np.flatnonzero(scores > THRESHOLD).tolist()
-        others = [row for row in hits if _ABOUT_A_RELATIVE.match(corpus.documents[row].text)]
+        others = corpus.rows_opening_with(_ABOUT_A_RELATIVE, np.flatnonzero(scores > THRESHOLD))
         scores[others] = (scores[others] + THRESHOLD) / 2
     return scores
 

@@ -1,5 +1,6 @@
 """The word index of a list of memories, which is kept in memory and extended after each add."""
 
+import re
 import string
 from array import array
 from bisect import bisect_right
@@ -65,6 +66,7 @@ class Corpus:
         self.documents = documents
         self._numbers: dict[str, int] = before._numbers if before else {}
         self._people_in: dict[Document, PeopleInText] = before._people_in if before else {}
+        self._openings: dict[re.Pattern[str], Mask] = {}
         self._found: dict[str, list[int]] = {}
         self.wordings: dict[Document, frozenset[str]] = before.wordings if before else {}
         if before and documents[: len(before.documents)] == before.documents:
@@ -164,6 +166,17 @@ class Corpus:
         """Return the row of each use of a term."""
         rows: NDArray[np.intp] = self._holders[self._terms == self._numbers.get(term, -1)]
         return rows
+
+    def rows_opening_with(
+        self, pattern: re.Pattern[str], rows: NDArray[np.intp]
+    ) -> NDArray[np.intp]:
+        """Return those of the rows whose text starts with the pattern. Each is tested only once."""
+        tested, matched = self._openings.setdefault(pattern, np.zeros((2, len(self.lengths)), bool))
+        new = rows[~tested[rows]]
+        matched[new] = [bool(pattern.match(self.documents[row].text)) for row in new.tolist()]
+        tested[new] = True
+        found: NDArray[np.intp] = rows[matched[rows]]
+        return found
 
     def containing(self, needle: str) -> list[int]:
         """Return the rows of the documents that contain a folded text anywhere."""

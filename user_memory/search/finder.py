@@ -257,7 +257,7 @@ class MemorySearch:
         topic = when.rest if when else query
         closeness = self._closeness(topic, asked, corpus, progress)
         if closeness is not None and re.search(ASKING_OF_ONES_OWN, folded):
-            nearest = np.argsort(-np.where(visible, closeness, np.nan), kind="stable")[:_NEAREST]
+            nearest = adjustments.highest_rows(closeness, visible & ~np.isnan(closeness), _NEAREST)
             closeness[nearest] += _ALLOWANCE
         matches = asked.matches(corpus, self._vector_search.is_word)
         # BM25 orders the documents that have the same share of the query.

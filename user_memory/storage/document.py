@@ -22,6 +22,7 @@ from user_memory.storage.codec import (
 from user_memory.storage.layouts import LAYOUTS
 
 BOOKKEEPING = "bookkeeping"
+_BLOCK = 256
 _UNKNOWN_TIME = "1970-01-02T00:00:00+00:00"
 
 
@@ -175,25 +176,30 @@ class _EncodedList:
     def __init__(self) -> None:
         self._records: list[Any] = []
         self._encoded: list[bytes] = []
+        self._blocks: list[bytes] = []  # Each joins `_BLOCK` records, and the last one the rest.
 
-    def encode(self, records: list[Any], shape: Callable[[Any], Any], depth: int) -> bytes:
+    def encode(self, records: list[Any], shape: Callable[[Any], Any], depth: int) -> list[bytes]:
+        """Return the list's JSON in chunks, indented for that depth."""
         outer, inner = b"\n" + b"  " * depth, b"\n" + b"  " * (depth + 1)
         if _continues(records, self._records):  # Usually records were only appended.
-            encoded, rest, known = self._encoded[:], records[len(self._records) :], {}
+            encoded, known = self._encoded[:], {}
         else:
-            encoded, rest = [], records
-            known = dict(zip(map(id, self._records), self._encoded, strict=True))
-        for record in rest:
+            encoded, known = [], dict(zip(map(id, self._records), self._encoded, strict=True))
+        blocks = self._blocks[: len(encoded) // _BLOCK]
+        for record in records[len(encoded) :]:
             data = known.get(id(record))
             encoded.append(data or dumps(shape(record), indent=True)[:-1].replace(b"\n", inner))
-        self._records, self._encoded = records, encoded
-        return b"".join((b"[", inner, (b"," + inner).join(encoded), outer, b"]"))
+        for start in range(len(blocks) * _BLOCK, len(encoded), _BLOCK):
+            opening = b"," if start else b"["
+            blocks.append(opening + inner + (b"," + inner).join(encoded[start : start + _BLOCK]))
+        self._records, self._encoded, self._blocks = records, encoded, blocks
+        return [*blocks, outer + b"]"]
 
 
 class MemoryFileEncoder:
     """Encodes one user's memory file, reusing the bytes of the records that it encoded before.
 
-    The result is the same as that of `dumps(to_document(ledger), indent=True)`.
+    Joined, its chunks equal `dumps(to_document(ledger), indent=True)`.
     """
 
     def __init__(self) -> None:
@@ -201,14 +207,14 @@ class MemoryFileEncoder:
         self._memories: list[Memory] = []
         self._details: Json = {}
 
-    def __call__(self, ledger: Ledger) -> bytes:
+    def encode(self, ledger: Ledger) -> list[bytes]:
         layout, memories = LAYOUTS[ledger.layout], list(ledger.memories.values())
         is_list = layout.container is list and bool(memories) and not ledger.unreadable
         details = self._details_of(memories, layout.details) if is_list else None
         document = to_document(ledger, details=details)
 
         # A random mark stands for each list, and is replaced once the rest is encoded.
-        lists: dict[str, bytes] = {}
+        lists: dict[str, list[bytes]] = {}
         if is_list:
             mark = document[layout.payload_key] = short_id()
             lists[mark] = self._lists["memories"].encode(
@@ -221,10 +227,10 @@ class MemoryFileEncoder:
                 lists[mark] = self._lists[name].encode(records, lambda record: record, depth=2)
         rest = dumps(document, indent=True)
         pieces: list[bytes] = []
-        for mark, data in lists.items():
+        for mark, chunks in lists.items():
             head, _, rest = rest.partition(f'"{mark}"'.encode())
-            pieces += (head, data)
-        return b"".join((*pieces, rest))
+            pieces += (head, *chunks)
+        return [*pieces, rest]
 
     def _details_of(self, memories: list[Memory], details: Callable[[list[Memory]], Json]) -> Json:
         if _continues(memories, self._memories):

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from user_memory.storage.history_file import HistoryFile
 from user_memory.storage.state import State, StateChange, state_from_document, state_to_document
 
 SUFFIX = "_memory.json"
+_LONGEST_TICK_SECONDS = 2  # FAT has the coarsest file times.
 
 
 _STATE_SUFFIX = "_state"
@@ -225,6 +227,33 @@ class StateFolder:
                     folder.rmdir()
 
 
+@dataclass
+class _ParsedFile:
+    """The bytes of a memory file, in chunks, and the ledger that they hold."""
+
+    chunks: list[bytes]
+    ledger: Ledger
+    _settled_as: tuple[int, ...] | None = None
+
+    def is_current(self, path: Path) -> bool:
+        """Tell whether the file still has these bytes.
+
+        An edit within one tick of the clock leaves a file's times as they were. So the bytes are
+        compared until the file has been found unchanged well after its last change.
+        """
+        with suppress(OSError), path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            if signature == self._settled_as:
+                return True
+            is_settled = time.time() > max(status.st_mtime, status.st_ctime) + _LONGEST_TICK_SECONDS
+            if all(file.read(len(chunk)) == chunk for chunk in self.chunks) and not file.read(1):
+                # On Windows, ctime is the time of creation, and a program can set mtime back.
+                self._settled_as = signature if is_settled and os.name == "posix" else None
+                return True
+        return False
+
+
 class JSONMemoryStore(MemoryStore):
     """Keeps every user's files in the folder `path`, and histories in `history_path` if given."""
 
@@ -233,11 +262,8 @@ class JSONMemoryStore(MemoryStore):
     ) -> None:
         self.path = expanded(path)
         self.history_path = expanded(history_path or path)
-        # Remember each recent user's bytes and the ledger that they parsed to. Comparing bytes,
-        # and not times, notices an edit that was made within one tick of the clock.
-        self._seen: Callable[[str], list[tuple[bytes, Ledger]]] = lru_cache(OPEN_USERS)(
-            lambda _: []
-        )
+        # Each recent user has a list with at most one entry, which threads replace whole.
+        self._seen: Callable[[str], list[_ParsedFile]] = lru_cache(OPEN_USERS)(lambda _: [])
         self._encoder: Callable[[str], MemoryFileEncoder] = lru_cache(OPEN_USERS)(
             lambda _: MemoryFileEncoder()
         )
@@ -266,14 +292,14 @@ class JSONMemoryStore(MemoryStore):
     def read(self, user_id: str) -> Ledger | None:
         with files.disk_errors("read", self.path):
             path = user_file(self.path, user_id, SUFFIX)
+        seen = self._seen(user_id)
+        for parsed in seen[:]:
+            if parsed.is_current(path):
+                return parsed.ledger
         if (data := files.read_file(path)) is None:
             return None
-        seen = self._seen(user_id)
-        for seen_data, ledger in seen[:]:
-            if seen_data == data:
-                return ledger
         ledger = read_document(user_id, files.parse_json(data, path), path)
-        seen[:] = [(data, ledger)]
+        seen[:] = [_ParsedFile([data], ledger)]
         return ledger
 
     @contextmanager
@@ -282,10 +308,10 @@ class JSONMemoryStore(MemoryStore):
             before = self.read(blank.user_id) or blank
             yield (ledger := before.copy())
             if ledger != before:
-                data = self._encoder(blank.user_id)(ledger)
-                files.check_size(len(data), path)
-                files.replace_file(path, [data])
-                self._seen(blank.user_id)[:] = [(data, ledger)]
+                chunks = self._encoder(blank.user_id).encode(ledger)
+                files.check_size(sum(map(len, chunks)), path)
+                files.replace_file(path, chunks)
+                self._seen(blank.user_id)[:] = [_ParsedFile(chunks, ledger)]
 
     def history_file(self, user_id: str) -> HistoryFile:
         return HistoryFile(self.history_path, user_id)

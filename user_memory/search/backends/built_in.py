@@ -28,6 +28,7 @@ from user_memory.search.blobs import pack, unpack
 from user_memory.storage.base import Cache, MemoryStore, ReadOnlyError
 
 _FULL_SEGMENT = 4096
+_ROWS_AT_ONCE = 128
 _MOST_SMALL_SEGMENTS = 8
 
 
@@ -38,6 +39,15 @@ class _Segment(NamedTuple):
     keys: Keys
     codes: NDArray[np.int8]
     scales: Floats
+
+    def cosines(self, query: Floats) -> Floats:
+        # Convert a few rows at a time, so that they stay in the processor's cache. Use vecdot and
+        # not a matrix product, whose rounding depends on a row's place in the matrix.
+        products = np.empty(len(self.keys), np.float32)
+        for start in range(0, len(products), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            products[rows] = np.vecdot(self.codes[rows].astype(np.float32), query)
+        return products * self.scales
 
     def only(self, rows: NDArray[np.intp] | NDArray[np.bool]) -> "_Segment":
         return _Segment(self.keys[rows], self.codes[rows], self.scales[rows])
@@ -74,11 +84,7 @@ class CacheIndex(ScoringIndex):
             held = self.keys()
             found = places(held, keys)
             self._lookup = (keys, found) if (found < len(held)).all() else None
-        # Use einsum and not BLAS, whose rounding depends on a row's place in the matrix.
-        parts = [
-            np.einsum("ij,j->i", s.codes.astype(np.float32), query) * s.scales
-            for s in self._segments.values()
-        ]
+        parts = [segment.cosines(query) for segment in self._segments.values()]
         return np.concatenate([*parts, np.array([np.nan], np.float32)])[found]
 
     def vectors(self, keys: Keys, dimensions: int) -> Floats:
