@@ -137,7 +137,7 @@ def test_a_bare_embed_is_no_note(ana, bring, bullet):
 @pytest.mark.parametrize("nothing", ["n/a", "N/A", "#N/A"])
 def test_a_cell_that_says_it_has_no_value_is_empty(ana, bring, nothing):
     row = ",".join([nothing] * 5)
-    bring("a.csv", f"note,confidence,date,expires,tags,project\nTea,{row}\nFigs,-,NaN,none,,")
+    bring("a.csv", f"note,confidence,date,expires,tags,project\nTea,{row}\nFigs,#DIV/0!,NaN,none,,")
     held = [(m.content, m.confidence, m.expires_at, m.tags, m.project) for m in ana.list()]
     assert held == [("Tea", None, None, [], None), ("Figs", None, None, [], None)]
 

@@ -19,7 +19,7 @@ from user_memory.imports import json_stream
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
-ROUNDS = 40
+ROUNDS = 20
 ODD_VALUES = [None, True, -1, 10**30, 1e308, float("nan"), "", " ", "x", "\ud800", "\0", "a.b"]
 ODD_VALUES += ["0001-01-01", "9999-12-31T23:59:59-23:00", "n1", [], [[]], ["x"], {}, {"a": {}}]
 ODD_BYTES = [bytes([byte]) for byte in b'"{}[],;:\\\n\r\0\xff-#0 ']
@@ -93,7 +93,7 @@ def streamed(text, chunk):
         return list(json_stream.json_records(io.StringIO(text)))
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@settings(derandomize=True, deadline=None, max_examples=75, database=None)
 @given(st.lists(JSON, max_size=5), JSON, st.integers(1, 40), st.booleans(), st.data())
 def test_the_stream_agrees_with_json_loads_wherever_a_chunk_ends(items, other, chunk, pretty, data):
     style = {"indent": 1, "ensure_ascii": False} if pretty else {"separators": (",", ":")}

@@ -118,6 +118,16 @@ def codex(facts):
     return lines(*({"timestamp": APRIL, "type": kind, "payload": load} for kind, load in rows))
 
 
+def telegram(facts):
+    base = {
+        "type": "message",
+        "date": APRIL[:19],
+        "date_unixtime": str(APRIL_SECONDS),
+        "from": "Bo",
+    }
+    return {"id": 7, "messages": [{**base, "id": i, "text": f} for i, f in enumerate(facts)]}
+
+
 def mem0(facts):
     base = {"user_id": "old", "created_at": APRIL, "updated_at": None, "metadata": None}
     return {"results": [{**base, "id": f"m{i}", "memory": f} for i, f in enumerate(facts)]}
@@ -151,6 +161,7 @@ SAMPLES = {
         False,
         lambda facts: lines(*({"role": "user", "message": {"content": f}} for f in facts)),
     ),
+    "telegram": ("telegram", True, telegram),
     "openai": ("messages", False, lambda facts: [{"role": "user", "content": f} for f in facts]),
     "json lines": (
         "messages",

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timezone
+from itertools import takewhile
 from typing import Any, TextIO
 
 from user_memory.core.errors import TransferError
@@ -354,7 +355,6 @@ def read_whatsapp(text: TextIO) -> Iterator[Item]:
     """Yield the messages of a chat that WhatsApp exported, with their speakers and times."""
     starts = filter(None, map(_WHATSAPP_START.match, text))
     order = _whatsapp_date_order({start["date"] for start in starts})
-    text.seek(0)
     reader = Messages()
 
     def read(place: str, start: re.Match[str], body: str) -> Iterator[Item]:
@@ -365,6 +365,10 @@ def read_whatsapp(text: TextIO) -> Iterator[Item]:
         said = {"role": "user", "name": speaker, "content": body}
         yield from reader.read(Record(place, said | {"time": _whatsapp_time(start, order)}, {}))
 
+    text.seek(0)
+    for line in takewhile(lambda line: not _WHATSAPP_START.match(line), text):
+        yield from [Skip("lines above the first message")] if line.strip() else ()
+    text.seek(0)
     for place, start, lines in _whatsapp_entries(text):
         yield from guarded(place, read, place, start, "".join(lines).strip())
 

@@ -26,8 +26,10 @@ UNDATED = "undated"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _POSIX_TIME = re.compile(r"\d{9,13}(\.\d+)?")
 _TEXT_PARTS = (None, "text", "Text", "input_text", "output_text")
-# What people and spreadsheets write where they have no number or no date.
-_NO_VALUE = re.compile(r"#?n[/.]?a\.?|nan|null|none|nil|unknown|tb[cd]|[-–—?]*", re.IGNORECASE)
+# What people and spreadsheets write where they have no number or no date, "#REF!" included.
+_NO_VALUE = re.compile(
+    r"#?n[/.]?a\.?|#[\w/]+[!?]|nan|null|none|nil|unknown|tb[cd]|[-–—?]*", re.IGNORECASE
+)
 
 
 @dataclass
