@@ -1,7 +1,8 @@
 """Decides which memories repeat or replace each other.
 
-Each current memory is given as a `Claim`, and the result is a list of `Decision`s with reasons.
-Start reading at `decide` in deciding.py. It is not imported here, because it loads numpy.
+`applying` runs a consolidation. `planning` turns each current memory into a `Claim`, `deciding`
+turns those into `Decision`s with reasons, and `applying` then changes the ledger. Only that last
+step holds the user's lock.
 """
 
 from user_memory.consolidation.claims import CACHE_PREFIX, Claim, Decision
