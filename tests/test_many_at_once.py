@@ -203,6 +203,8 @@ def test_a_list_sorts_pages_and_tells_how_each_came(cli, ada):
     (learned,) = cli("list", "--origin", "learned").stdout.splitlines()
     assert "row on Sundays" in learned
     assert "learned" in learned.split("\t")[3]
+    ada.update(ada.list()[0].id, metadata={"speaker": "Ilse"})
+    assert "said by Ilse" in cli("query", "bees").stdout
     assert "70% sure" in cli("list", "--tag", "junk").stdout
     assert cli.texts("--sort", "confidence", "--limit", "2") == ["Junk two", "Junk one"]
     assert cli.texts("--limit", "2", "--offset", "1") == ["Junk one", "Junk two"]

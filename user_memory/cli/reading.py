@@ -66,6 +66,8 @@ def _row(record: Record) -> tuple[str, ...]:
         details = [record.session_id, *_owners(record)]
         return record.id, day(record.timestamp), text, ", ".join(details)
     shown_id, details = record.id, [*record.tags, *["pinned"] * record.pinned, *_owners(record)]
+    if "speaker" in record.metadata:
+        details.append(f"said by {record.metadata['speaker']}")
     if record.origin != "added":
         details.append(record.origin)
     if record.confidence is not None:

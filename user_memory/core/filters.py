@@ -19,7 +19,7 @@ from user_memory.core.limits import MAX_NESTING, checked_tags
 from user_memory.core.periods import held_at
 from user_memory.core.records import Json, Memory, Message, Provenance
 from user_memory.core.scope import Scope
-from user_memory.core.times import When, instant, parse_time, upper_bound
+from user_memory.core.times import When, date_of, instant, parse_time, upper_bound
 
 Test = Callable[[Any], bool]
 FieldReader = Callable[[Any, str], Any]  # a record's value for a name; None if it has none
@@ -183,7 +183,7 @@ class Filters:
         """Return the day from which a question's "last month" counts."""
         if self.as_of is None:
             return date.today()
-        return date.fromisoformat(parse_time(self.as_of, end_of_day=True)[:10])
+        return date_of(parse_time(self.as_of, end_of_day=True))
 
     def candidates(self, ledger: Ledger) -> list[Memory]:
         """Return the memories that hold now, or held at `as_of`."""
