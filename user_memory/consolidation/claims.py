@@ -31,6 +31,8 @@ class Claim:
     temporary: bool = False
     """Whether the memory expires. If so, it does not replace a lasting fact without review."""
     confidence: float | None = None
+    undated: str | None = None
+    """For a memory that was imported without a date, a name of the file that it came from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,7 @@ class Reason(StrEnum):
     SAME_KEY = "a new value under another spelling of the key"
     SAME_INSTANT = "they conflict, but were said at the same instant"
     TEMPORARY = "the one that would stay expires and the other does not"
+    NO_DATE = "they conflict, but the one that was imported has no date"
     LESS_CONFIDENT = "they conflict, but the newer is less certain"
 
 

@@ -217,6 +217,7 @@ class _Replay:
         merged = replace(
             kept.claim,
             said=newer.claim.said,
+            undated=newer.claim.undated,
             tags=tuple(dict.fromkeys(kept.claim.tags + dropped.claim.tags)),
             apart=kept.claim.apart | dropped.claim.apart,
             temporary=kept.claim.temporary and dropped.claim.temporary,

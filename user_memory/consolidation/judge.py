@@ -188,6 +188,8 @@ def _guard_update(older: Claim, newer: Claim, verdict: Verdict) -> Verdict:
         return verdict
     if older.said == newer.said:
         return verdict.doubted(Reason.SAME_INSTANT)
+    if newer.undated not in (None, older.undated):  # Its time is only that of its import.
+        return verdict.doubted(Reason.NO_DATE)
     if newer.temporary and not older.temporary:
         return verdict.doubted(Reason.TEMPORARY)
     trusted = 1.0 if older.confidence is None else older.confidence

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 VERBATIM = "verbatim"
 # Memories that differ in one of these keys of their metadata are never compared with each other.
 _SEPARATING_KEYS = ("speaker", "entity", "application_id", "agent_id", EXPERIENCE, KEPT_FOR)
-_NO_DATE = "they conflict, but the one that was imported has no date"
 
 
 class Method(NamedTuple):
@@ -94,21 +93,19 @@ def make_plan(
         candidates = candidates + unread_pairs(outcome, scores, embed)
     lacked_reader = bool(method.reader) and scores.lacked_reader
     complete = only is None and not scope and not lacked_reader
-    # An undated import has the time of its import, which does not show that it is the newer.
-    decisions = [
-        replace(each, action="review", reason=_NO_DATE)
-        if each.action == "supersede" and has_unknown_order(ledger, each.older, each.newer)
-        else each
-        for each in outcome.decisions
-    ]
-    return Plan(ledger, decisions, method, candidates, scope, complete)
+    return Plan(ledger, outcome.decisions, method, candidates, scope, complete)
 
 
 def has_unknown_order(ledger: Ledger, older_id: str, newer_id: str) -> bool:
     """Tell whether the newer memory is an undated import, and the older is not from its file."""
-    older, newer = ledger.memories[older_id], ledger.memories[newer_id]
-    imported_at = newer.metadata.get("undated") if newer.version == 1 else None
-    return bool(imported_at) and older.metadata.get("undated") != imported_at
+    older, newer = (_undated_import(ledger.memories[each]) for each in (older_id, newer_id))
+    return newer not in (None, older)
+
+
+def _undated_import(memory: Memory) -> str | None:
+    """Return the time of the import that brought the memory without a date, if it is unchanged."""
+    mark = memory.metadata.get("undated") if memory.version == 1 else None
+    return str(mark) if mark else None
 
 
 def as_claim(mode: Mode, memory: Memory) -> Claim:
@@ -136,6 +133,7 @@ def as_claim(mode: Mode, memory: Memory) -> Claim:
         temporary=memory.expires_at is not None,
         # Learning's confidence is about being worth keeping, not about being true.
         confidence=None if memory.learned_by else memory.confidence,
+        undated=_undated_import(memory),
     )
 
 
