@@ -41,8 +41,7 @@ def test_an_erased_word_is_in_no_file(tmp_path, mode):
     for memory, _ in manager.find("marrowick"):
         erase(manager, memory_id=memory.id)
     assert files_holding(tmp_path, "marrowick") == []
-    while manager.undo():
-        assert texts(manager) in (["Keeps bees"], [])
+    assert texts(manager) == ["Keeps bees"]
 
 
 def test_the_vectors_of_an_erased_memory_go(tmp_path):
@@ -77,7 +76,7 @@ def test_a_session_goes_whole_and_the_others_stay(manager, history, tmp_path):
     assert (texts(manager), len(history.get_recent_turns())) == (["bees"], 1)
 
 
-def test_by_id_names_the_source_messages_and_leaves_them(manager, history):
+def test_by_id_names_and_leaves_the_messages_that_an_added_memory_cites(manager, history):
     message = history.add_message("user", "I keep bees")
     report = erase(manager, memory_id=manager.add_memory("Keeps bees", sources=[message.id]))
     assert report["source_messages"] == [message.id]
@@ -90,7 +89,7 @@ def test_erasing_the_archive_leaves_current_memories_out_of_undos_reach(manager)
     manager.delete_memory(manager.add_memory("gone"))
     erase(manager, archived=True)
     assert (texts(manager), engine_of(manager).read().archive) == (["new"], [])
-    assert [change["action"] for change in manager.list_changes()] == ["add"]
+    assert [change["action"] for change in manager.list_changes()] == ["add", "erase"]
 
 
 def test_it_reaches_what_doctor_kept_and_the_originals_history(tmp_path, words_only):
@@ -110,8 +109,8 @@ def test_all_leaves_nothing_even_of_a_damaged_user(cli):
     cli("record", "I keep bees")
     cli("query", "bees", "--in", "all")
     (cli.store / "default_user_memory.json").write_text('{"notes": ["bees"')
-    cli("erase", "--all", "--yes")
-    assert not any(files_in(cli.store).values())
+    assert "stay in other copies" in cli("erase", "--all", "--yes").stderr
+    assert (files_holding(cli.store, "bees"), MemoryClient(cli.store).users()) == ([], [])
 
 
 def test_nothing_goes_without_yes_or_with_dry_run(cli, words_only):
@@ -139,7 +138,7 @@ def test_containing_does_not_match_what_we_put_into_a_card(word, words_only):
     cards = create_memory_manager("ann", "advanced_json_cards")
     cards.add_memory({"card_key": "hobby", "card": "Keeps bees"})
     cards.add_memory({"card_key": "other", "card": f"Has a {word} here"})
-    erase(cards, containing=word)
+    erase(cards, containing=word, inside_words=True)
     assert texts(cards) == ["Keeps bees"]
 
 
@@ -217,7 +216,7 @@ def test_containing_never_matches_through_ids_or_names_of_ours(tmp_path, words_o
     memory.learn()
     memory.add("Knits", session="cli_session", sources=["import-0ae"])
     before = memory.list(), memory.messages()
-    assert memory.erase(containing=text).to_dict()["versions"] == 0
+    assert memory.erase(containing=text, inside_words=True).versions == 0
     assert (memory.list(), memory.messages()) == before
 
 
@@ -225,7 +224,7 @@ def test_a_number_that_looks_like_an_id_of_ours_is_erased(tmp_path, words_only):
     memory = MemoryClient(tmp_path).user("ann", mode="json_cards")
     memory.add("Mum", key="phone.book.447700900123")
     memory.add("Dad", metadata={"phone_id": "447700900123"})
-    memory.erase(containing="7700900123")
+    memory.erase(containing="7700900123", inside_words=True)
     assert not files_holding(tmp_path, "7700900123")
 
 
@@ -236,14 +235,15 @@ def test_the_preview_shows_why_each_record_matches(cli, words_only):
     memory.record("Hello", name="Portia")
     memory.record("So. " * 100 + "My passport has expired")
     memory.record("Hello again", session="support")
-    lines = cli("erase", "--containing", "port", "--dry-run").stdout.splitlines()
+    erasing = ("erase", "--containing", "port", "--inside-words")
+    lines = cli(*erasing, "--dry-run").stdout.splitlines()
     assert lines[1:4] == [
         "  Knits (in the memory's tags: sport)",
         "  Rows (in the memory's metadata: Newport)",
         "  Hello (in the message's speaker: Portia)",
     ]
     assert lines[4].endswith("my passport has expired (in the message's text)")
-    assert "--session" in cli("erase", "--containing", "port", "--yes").stderr
+    assert "--session" in cli(*erasing, "--yes").stderr
     assert [message.content for message in memory.messages()] == ["Hello again"]
 
 

@@ -13,9 +13,11 @@ from user_memory import (
     ConfigError,
     DamagedStoreError,
     InMemoryMemoryStore,
+    InvalidInputError,
     JSONMemoryStore,
     MemoryClient,
 )
+from user_memory.adapters.http.tokens import UserTokens
 from user_memory.sync.git import install_git, uninstall_git
 
 pytestmark = pytest.mark.usefixtures("words_only")
@@ -216,3 +218,59 @@ def test_what_another_clone_learned_from_an_erased_message_goes(clones):
     assert there.learn().operations
     work.pull(home)
     assert (there.list(), there.messages()) == ([], [])
+
+
+@pytest.mark.parametrize("how", ["--no-rebase", "--rebase"])
+def test_after_a_pull_each_clone_undoes_its_own_change(clones, how):
+    home, work = clones
+    before = texts(home.memory.list())
+    home.memory.add("Typo")
+    work.memory.update(work.memory.list()[0].id, "Keeps wasps")
+    work.memory.add("Knits")
+    home.pull(work, how)
+    assert [effect.content for effect in home.memory.undo().effects] == ["Typo"]
+    work.pull(home)
+    assert texts(home.memory.list()) == texts(work.memory.list())
+    assert set(texts(work.memory.list())) - set(before) == {"Keeps wasps", "Knits"}
+    assert [work.memory.undo().action for _ in range(2)] == ["add", "update"]
+    assert (texts(work.memory.list()), work.memory.undo()) == (before, None)
+
+
+def test_a_change_that_another_clone_built_on_is_not_undone(clones):
+    home, work = clones
+    typo = home.memory.add("Tpyo").id
+    home.commit()
+    work.git("pull", "--ff-only", home.top, "main")
+    assert work.memory.undo() is None
+    work.memory.update(typo, "Typo")
+    work.commit()
+    home.git("pull", "--ff-only", work.top, "main")
+    with pytest.raises(InvalidInputError, match="another copy"):
+        home.memory.undo()
+
+
+def test_erasing_everything_travels_to_a_clone_that_has_gone_on(clones):
+    home, work = clones
+    work.memory.search("figs", within="all")
+    home.memory.erase(everything=True)
+    opened(home.store, mode="json_cards").add("Leeds", key="a.b.town")
+    work.memory.record("Hello")
+    work.memory.set_state("plan", "marrowick")
+    work.memory.update(work.memory.list()[0].id, "Keeps more bees")
+    home.pull(work)
+    work.pull(home)
+    for clone in clones:
+        memory = opened(clone.store)
+        assert (texts(memory.list()), texts(memory.messages())) == (["Leeds"], ["Hello"])
+        assert not [
+            word for word in ("bees", "fig", "marrowick") if files_holding(clone.data, word)
+        ]
+
+
+def test_the_servers_tokens_stay_on_their_machine(clones):
+    home, _ = clones
+    UserTokens(MemoryClient(home.store)).issue("ann")
+    home.commit()
+    assert "token" not in home.git("ls-files")
+    home.git("add", "--force", *home.store.path.glob("*token*"))
+    assert "_server_tokens" in install_git(home.store)[-2]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from user_memory import (
     MemoryClient,
     Settings,
     TransferError,
+    suggestions,
 )
 from user_memory.core.ledger import review_id
 from user_memory.core.records import Ending, Review
@@ -273,6 +275,153 @@ def test_an_interrupted_merge_is_finished_by_running_it_again(laptops, monkeypat
     assert not files_holding(laptops.home_folder, "marrowick")
 
 
+def edit_by_hand(folder, change):
+    path = folder / "ann_memory.json"
+    document = json.loads(path.read_text())
+    change(document["notes"])
+    path.write_text(json.dumps(document))
+
+
+@pytest.mark.parametrize("side", ["home_folder", "work_folder"])
+def test_edits_and_removals_by_hand_hold_against_an_untouched_copy(laptops, side):
+    laptops.home.add_many([f"Note {number}" for number in range(8)])
+    laptops.split()
+
+    def change(notes):
+        del notes[0]
+        for note in notes:
+            note["content"] += " corrected"
+
+    edit_by_hand(getattr(laptops, side), change)
+    opened(getattr(laptops, side)).add("Rows")
+    expected = [*(f"Note {number} corrected" for number in range(1, 8)), "Rows"]
+    assert laptops.sync() == laptops.sync() == expected
+
+
+def test_a_later_edit_outranks_one_by_hand_and_a_removed_note_can_be_restored(laptops):
+    rows, knits = (memory.id for memory in laptops.home.add_many(["Rows", "Knits", "Runs"])[:2])
+    laptops.split()
+    edit_by_hand(laptops.home_folder, lambda notes: [notes.pop(0), notes.pop(0)])
+    laptops.work.update(rows, "Rows daily")
+    laptops.work.merge(laptops.home_folder)
+    assert texts(laptops.work.list()) == ["Rows daily", "Runs"]
+    laptops.work.restore(knits)
+    assert laptops.sync() == ["Knits", "Rows daily", "Runs"]
+
+
+def test_a_merge_brings_back_what_damage_took(laptops):
+    laptops.home.add_many(["Rows", "Knits"])
+    laptops.split()
+    edit_by_hand(laptops.home_folder, lambda notes: notes[0].pop("content"))
+    laptops.home.repair()
+    assert laptops.sync() == ["Knits", "Rows"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_saved_state_that_loses_is_kept_and_undo_restores_it(store, tmp_path, is_deleted):
+    ours, theirs = opened(store, agent="a"), opened(tmp_path / "other", agent="a")
+    ours.set_state("plan", {"to": "marrowick"})
+    theirs.set_state("plan", "theirs")
+    if is_deleted:
+        theirs.delete_state("plan")
+    (conflict,) = opened(store).merge(tmp_path / "other").conflicts
+    assert ours.get_state(conflict["kept_as"]).value == {"to": "marrowick"}
+    assert [state.value for state in ours.list_state()] == ([] if is_deleted else ["theirs"])
+    assert [effect.id for effect in opened(store).undo().effects] == ["plan"]
+    assert ours.get_state("plan").value == {"to": "marrowick"}
+    ours.erase(containing="plan")
+    assert "marrowick" not in ours.export()
+
+
+def test_only_the_latest_values_that_lost_are_kept(laptops):
+    for number in range(8):
+        laptops.work.set_state("plan", number)
+        laptops.home.merge(laptops.work_folder)
+    kept = laptops.home.list_state(prefix="lost-in-merge/")
+    assert sorted(state.value for state in kept) == [2, 3, 4, 5, 6]
+
+
+def test_an_erased_state_stays_erased_when_its_name_is_used_again(laptops):
+    laptops.home.set_state("plan", "marrowick")
+    laptops.split()
+    laptops.home.erase(containing="marrowick")
+    laptops.home.set_state("plan", "new")
+    laptops.work.set_state("plan", "marrowick, later")
+    laptops.sync()
+    for copy, folder in ((laptops.home, laptops.home_folder), (laptops.work, laptops.work_folder)):
+        assert (copy.get_state("plan").value, files_holding(folder, "marrowick")) == ("new", [])
+
+
+def test_repair_leaves_a_persons_own_backup_alone(laptops):
+    note = laptops.home.add("Rows").id
+    backup = laptops.home_folder / "ann_memory (backup before cleanup).json"
+    shutil.copy(laptops.home_folder / "ann_memory.json", backup)
+    before = backup.read_bytes()
+    laptops.home.delete(note)
+    assert (laptops.home.repair().merged, backup.read_bytes()) == ([], before)
+
+
+@pytest.mark.parametrize("mode", ["notes", "json_cards"])
+def test_a_move_travels_and_is_exported_erased_and_undone_where_it_led(laptops, mode):
+    note = opened(laptops.home_folder, mode=mode, project="web").add("Code is marrowick").id
+    laptops.split()
+    laptops.home.move(note, to_project="api")
+    laptops.sync()
+    assert [memory.project for memory in laptops.work.list()] == ["api"]
+    web, api = (opened(laptops.work_folder, project=name) for name in ("web", "api"))
+    assert ("marrowick" in web.export(), '"web"' in api.export()) == (mode != "notes", False)
+    laptops.work.undo()
+    assert [memory.project for memory in laptops.work.list()] == ["web"]
+    opened(laptops.home_folder, project="api").erase(everything=True)
+    assert (laptops.sync(), files_holding(laptops.home_folder.parent, "marrowick")) == ([], [])
+
+
+def suggest(memory, text, message=None):
+    """Stage a suggestion as learning does, without depending on what the reader is unsure of."""
+    message = message or memory.record(text)
+    (stored,) = memory.engine.store.messages_with(memory.user_id, "id", message.id)
+    draft = memory.engine.mode.draft(text, stored.session_id, sources=[stored.id])
+    draft = memory.scope.place(replace(draft, origins=(stored.origin,)))
+    with memory.engine.edit("process", "suggested") as edit:
+        suggestions.suggest(edit, draft)
+    return draft.id
+
+
+def test_suggestions_and_their_decisions_travel(laptops):
+    rows, knits, _ = (suggest(laptops.home, text) for text in ("I row", "I knit", "I run"))
+    laptops.work.merge(laptops.home_folder)
+    assert len(laptops.work.suggestions()) == 3
+    laptops.work.decide({rows: True})
+    laptops.home.decide({knits: False})
+    assert laptops.sync() == laptops.sync() == ["I row"]
+    assert texts(laptops.home.suggestions()) == texts(laptops.work.suggestions()) == ["I run"]
+    assert laptops.home.archived() == laptops.work.archived() == []
+
+
+def test_a_suggestion_does_not_retire_what_another_copy_stored(laptops):
+    message = laptops.home.record("I am allergic to figs.")
+    laptops.split()
+    laptops.work.learn()
+    suggest(laptops.home, "I am allergic to figs.", message)
+    assert (laptops.sync(), laptops.home.suggestions()) == (["I am allergic to figs."], [])
+
+
+def test_a_change_in_several_edits_is_one_step_also_after_a_merge(laptops):
+    engine = laptops.home.engine
+    note = laptops.home.add("Rows").id
+    laptops.split()
+    change = None
+    for text in ("Rows weekly", "Rows daily"):
+        with engine.edit("process", "", continues=change) as edit:
+            held = edit.ledger.memories[note]
+            edit.revise(held, engine.mode.draft(text, current=held))
+        change = edit.change.id
+        laptops.work.merge(laptops.home_folder)
+    assert texts(laptops.work.list()) == ["Rows daily"]
+    laptops.home.undo()
+    assert laptops.sync() == ["Rows"]
+
+
 def test_the_item_cap_does_not_cut_a_merge(laptops):
     laptops.home.add_many(["a", "b"])
     laptops.work.add_many(["c", "d"])
@@ -329,7 +478,7 @@ def test_files_as_an_editor_saves_them_and_the_default_folders_merge(laptops, tm
         ("ann_memory.json", lambda text: text[:-9], "damaged"),
         ("ann_memory.json", lambda text: "", "damaged"),
         ("ann_memory.json", lambda text: text.replace('"content"', '"kontent"'), "cannot be read"),
-        ("ann_memory.json", lambda text: text.replace('version": 2', 'version": 99'), "Upgrade"),
+        ("ann_memory.json", lambda text: text.replace('version": ', 'version": 9'), "Upgrade"),
         ("ann_memory.json", lambda text: '{"name": "a-package"}', "notes|not a file of a store"),
         ("ann_memory.json", lambda text: '{"user_id": "ann", "memory_cards": {}}', "kept as"),
         ("ann_history.jsonl", lambda text: text[:-9], "(?i)line 2"),

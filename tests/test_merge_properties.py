@@ -4,12 +4,13 @@ import os
 import random
 import shutil
 from collections import Counter
+from contextlib import suppress
 from itertools import count, permutations
 
 import pytest
 
 from tests.support import files_holding
-from user_memory import JSONMemoryStore, MemoryClient, MemoryMode, Settings
+from user_memory import InvalidInputError, JSONMemoryStore, MemoryClient, MemoryMode, Settings
 
 SEEDS = range(int(os.environ.get("MERGE_SEEDS", 3)))
 SETTINGS = Settings(embedding_model="none")
@@ -18,6 +19,11 @@ TOWNS = ("Leeds", "Bristol", "Ghent", "Oslo")
 
 def opened(folder, mode=None):
     return MemoryClient(JSONMemoryStore(folder), settings=SETTINGS).user("ann", mode=mode)
+
+
+def undo_if_allowed(memory):
+    with suppress(InvalidInputError):  # The last change may be an erasure.
+        memory.undo()
 
 
 class Life:
@@ -53,7 +59,7 @@ class Life:
             lambda: past and memory.restore(chance.choice(past).archive_id),
             lambda: memory.consolidate(first_tag_wins=chance.random() < 0.5),
             lambda: memory.decide({pair.id: chance.random() < 0.5 for pair in memory.reviews()}),
-            memory.undo,
+            lambda: undo_if_allowed(memory),
             lambda: memory.record(f"I am allergic to {self.word()}."),
             memory.learn,
             lambda: self.erase(memory, [*current, *past, *memory.messages()]),

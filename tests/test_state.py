@@ -23,7 +23,7 @@ from user_memory import (
     VersionConflictError,
     migrate_user,
 )
-from user_memory.sync.states import merge_states
+from user_memory.sync.merging import merge_states
 
 pytestmark = pytest.mark.usefixtures("words_only")
 

@@ -35,7 +35,7 @@ class _TooLargeError(_RefusedError):
 _REFUSALS = {400: _RefusedError, 403: _RefusedError, 413: _TooLargeError}
 
 
-@lru_cache(1)  # making one takes longer than recording a turn
+@lru_cache(1)  # Making a client takes longer than recording a turn.
 def _client(base_url: str, dataset: str, key: str) -> httpx2.Client:
     try:
         return httpx2.Client(
@@ -48,7 +48,11 @@ def _client(base_url: str, dataset: str, key: str) -> httpx2.Client:
 
 
 def _state(ledger: Ledger) -> Json:
-    """`documents` has Dify's id for each `seq` up to `sent`; `owed` are ids still to delete."""
+    """Return what was sent to Dify.
+
+    `documents` maps the number of each message up to `sent` to Dify's id, and `owed` lists the ids
+    that are still to be deleted.
+    """
     return {"sent": 0, "documents": {}, "owed": [], **copy.deepcopy(ledger.progress.get(_JOB, {}))}
 
 
@@ -58,7 +62,7 @@ def _save(engine: Engine, **fields: Any) -> None:
 
 
 def delete_remotely(engine: Engine, seqs: Iterable[int]) -> list[str]:
-    """Delete these messages' documents. Gives the ids of those left, to be deleted later."""
+    """Delete these messages' documents. Return the ids of those that must be deleted later."""
     enabled = engine.services.settings.enable_history_search
     if not (enabled or _JOB in engine.read().progress):
         return []
@@ -107,7 +111,7 @@ class Dify:
             raise ProviderError(f"Dify is not answering ({type(error).__name__})") from None
 
     def _reason(self, response: httpx2.Response) -> str:
-        """Why Dify refused, such as a plan's limit."""
+        """Return the reason that Dify gave for a refusal, such as a plan's limit."""
         try:
             reason = str(response.json()["message"])
         except (ValueError, LookupError, TypeError):
@@ -118,7 +122,7 @@ class Dify:
         return f"{self._owner}-{message.seq}-{message.id[:100]}"
 
     def send_pending(self, seconds: float = 2) -> bool:
-        """Send what Dify lacks, for about that long. False, with a warning, if it is down."""
+        """Send what Dify lacks, for about that long. If it is down, warn and return False."""
         with self._store.claim(self._user_id, _JOB, wait=False) as alone:
             try:
                 if alone:
@@ -165,7 +169,7 @@ class Dify:
         raise ProviderError("Dify's reply names no document")
 
     def search(self, query: str) -> list[tuple[Message, float]]:
-        """The user's messages that Dify finds, with its scores. None if it is down."""
+        """Return the user's messages that Dify finds, with its scores, or none if it is down."""
         if not self.send_pending():
             return []
         retrieval = {

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from user_memory import history, memories
-from user_memory.core.edit import forget, overwrite
+from user_memory.core.edit import Edit, forget, overwrite
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.filters import Filters
 from user_memory.core.ledger import Ledger
@@ -19,10 +19,9 @@ from user_memory.core.scope import Scope
 from user_memory.core.text import CONTROL, one_line
 from user_memory.core.times import day, now
 from user_memory.engine import Engine
-from user_memory.imports.formats.markdown import EXPORT_TITLE
-from user_memory.imports.formats.stores import EXPORT_MARK
-from user_memory.imports.formats.table import as_cell
-from user_memory.past import hidden_ids
+from user_memory.imports.notes import EXPORT_TITLE
+from user_memory.imports.stores import EXPORT_MARK
+from user_memory.imports.tables import as_cell
 from user_memory.storage.codec import dumps
 from user_memory.storage.document import to_document
 from user_memory.storage.in_memory import InMemoryMemoryStore
@@ -64,7 +63,7 @@ def _messages(engine: Engine) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    """One line that Markdown shows as it is."""
+    """Return the text on one line, escaped so that Markdown shows it as it is."""
     escaped = _MARKUP.sub(r"\\\g<0>", one_line(text).strip())
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
@@ -136,7 +135,7 @@ def _history_csv(engine: Engine) -> Iterator[str]:
 
 def _original(engine: Engine) -> Iterator[str]:
     layout = LAYOUTS[engine.mode.layout]
-    # Its reader takes a file with any further key in a note for empty.
+    # The original program reads a file as empty if a note has any further key.
     plain = (replace(memory, extra={}) for memory in engine.read().memories.values())
     head = {"user_id": engine.user_id, "type": engine.mode.layout, "updated_at": now()}
     yield _text({**head, layout.payload_key: layout.write(plain)})
@@ -159,24 +158,39 @@ EXPORTS: dict[str, Callable[[Engine], Iterator[str]]] = {
 
 
 def export(engine: Engine, scope: Scope, format: str) -> Iterator[str]:
-    """Yield the export piece by piece. Only `json` holds everything."""
+    """Yield the export of the scope's own records piece by piece. Only `json` holds them all."""
     if format not in EXPORTS:
         raise InvalidInputError(f"Unknown format {format!r}. Use one of {', '.join(EXPORTS)}.")
     ledger = engine.read()
-    return EXPORTS[format](_visible_part(engine, ledger, scope) if scope else engine)
+    return EXPORTS[format](_own_part(engine, ledger, scope) if scope else engine)
 
 
-def _visible_part(engine: Engine, ledger: Ledger, scope: Scope) -> Engine:
-    """Return an engine on a copy, in memory, of what the scope sees."""
+def _own_part(engine: Engine, ledger: Ledger, scope: Scope) -> Engine:
+    """Return an engine on a copy, in memory, of the scope's own records and of nothing else."""
     store, user_id = InMemoryMemoryStore(), engine.user_id
     messages = engine.store.messages(user_id)
-    store.append_messages(user_id, [m for m in messages if scope.sees(m) and not m.erased])
+    store.append_messages(user_id, [m for m in messages if scope.owns(m) and not m.erased])
     for state in engine.store.states(user_id):
-        if scope.sees(state) and not state.removed:
+        if scope.owns(state) and not state.removed:
             store.change_state(user_id, state.key, state.in_place_of)
+
+    # The rest of the bookkeeping counts in messages' numbers, or is not of any one scope.
+    own = Ledger(
+        user_id,
+        ledger.layout,
+        ledger.mode,
+        dict(ledger.memories),
+        ledger.archive,
+        [change for change in ledger.changes if change.written or change.retired],
+        ledger.reviews,
+        kept_apart=ledger.kept_apart,
+        edited=dict(ledger.edited),
+    )
+    # A memory that was moved belongs where it is now, and leaves its earlier versions behind.
+    latest = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
+    others = {memory.id for memory in latest.values() if not scope.owns(memory)}
+    forget(own, others, [entry for entry in ledger.archive if not scope.owns(entry.memory)])
     with store.transaction(engine.blank_ledger()) as copy:
-        # Progress and summaries count in messages' numbers, which the copy does not keep. Of what
-        # we cannot read, or a person added by hand, we do not know the scope.
-        overwrite(copy, replace(ledger.copy(), progress={}, summaries=[], unreadable=[], extra={}))
-        forget(copy, hidden_ids(ledger, scope))
+        overwrite(copy, own)
+        Edit(copy, "export", "").drop_judged_reasons()  # They may quote another scope's memory.
     return Engine(store, user_id, engine.services)

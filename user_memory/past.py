@@ -2,21 +2,25 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 from user_memory import history, memories
-from user_memory.core.edit import MERGE
+from user_memory.core.edit import ERASE, MERGE
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.filters import Filters
-from user_memory.core.ledger import MERGED, Ledger, message_key, split_keys
+from user_memory.core.ledger import MERGED, MERGED_STATES, Ledger, message_key, split_keys
 from user_memory.core.limits import unknown_id
 from user_memory.core.periods import lineage, listed_archive, past_periods
-from user_memory.core.records import Archived, Change, Memory, Message
+from user_memory.core.records import Archived, Change, Ending, Memory, Message
 from user_memory.core.scope import Scope
+from user_memory.core.stamps import copy_name
 from user_memory.core.times import instant
-from user_memory.core.undo import last_standing_change, undo_last
+from user_memory.core.undo import last_own_change, undo_last, was_built_on
 from user_memory.engine import Engine
 from user_memory.reports import Effect, Explanation, LogEntry, SessionInfo
 from user_memory.results import MemoryVersion, stored_message
+from user_memory.state import own_name, put_back
+from user_memory.storage.state import State
 
 
 def archived(engine: Engine, filters: Filters) -> list[MemoryVersion]:
@@ -110,7 +114,7 @@ def sessions(engine: Engine, scope: Scope) -> list[SessionInfo]:
     return sorted(found, key=lambda session: instant(session.first))
 
 
-def hidden_ids(ledger: Ledger, scope: Scope) -> set[str]:
+def _hidden_ids(ledger: Ledger, scope: Scope) -> set[str]:
     """Return the ids of the memories that the scope does not see, going by their last version."""
     if not scope:
         return set()
@@ -127,15 +131,24 @@ def log(engine: Engine, ledger: Ledger, scope: Scope) -> list[LogEntry]:
     displaced: dict[str, list[Archived]] = defaultdict(list)
     for entry in ledger.archive:
         displaced[entry.change].append(entry)
+    apart: dict[str, list[str]] = defaultdict(list)
+    for label, group in ledger.kept_apart.items():
+        apart[label.partition("-")[0]] += group
     as_it_was = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
-    hidden = hidden_ids(ledger, scope)
+    hidden = _hidden_ids(ledger, scope)
     entries = []
     for change in reversed(ledger.changes):
         affected = [
             (e.memory, e.reason) for e in displaced[change.id] if e.successor != e.memory.id
         ]
-        if change.action not in ("consolidate", "review"):  # These only touch up what stays.
-            affected += [(as_it_was[i], change.reason) for i in change.written if i in as_it_was]
+        written = [each for each in change.written if each in as_it_was]
+        if change.action in ("consolidate", "review"):  # What these only touch up is not named.
+            earlier = displaced[change.id]
+            touched_up = {e.memory.id for e in earlier if e.ending is not Ending.UPDATED}
+            written = [each for each in written if each not in touched_up]
+        affected += [(as_it_was[each], change.reason) for each in written]
+        if change.action == "review":
+            affected += [(as_it_was[i], "kept apart") for i in apart[change.id] if i in as_it_was]
         touched = {*change.written, *change.retired}
         if not touched or touched - hidden:
             entries.append(_as_entry(engine, change, affected, hidden))
@@ -163,19 +176,29 @@ def _as_entry(
 
 
 def undo(engine: Engine, scope: Scope, dry_run: bool, reopen: bool) -> LogEntry | None:
-    """Take back the last change that still stands, and return it, or None if there is none."""
+    """Take back this copy's last standing change and return it, or None if there is none."""
     ledger = engine.read()
-    if dry_run or last_standing_change(ledger) is None:
+    if dry_run or _change_to_undo(engine, ledger, scope) is None:
         return _undo_in(engine, ledger.copy(), scope, reopen)
     with engine.store.transaction(engine.blank_ledger()) as ledger:
         undone = _undo_in(engine, ledger, scope, reopen)
     if undone:
-        _take_back_merged_messages(engine, ledger, undone.id)
+        engine.store.replace_messages(engine.user_id, _before_merge(engine, ledger, undone.id))
+        for lost, version in _lost_states(engine, ledger, undone.id):
+            put_back(engine.store, engine.user_id, lost, version)
     return undone
 
 
-def _undo_in(engine: Engine, ledger: Ledger, scope: Scope, reopen: bool) -> LogEntry | None:
-    change = last_standing_change(ledger)
+def _change_to_undo(engine: Engine, ledger: Ledger, scope: Scope) -> Change | None:
+    """Return the change that `undo` is meant for, or raise an error if it must stand."""
+    here = copy_name(engine.store.location)
+    change = last_own_change(ledger, here, inherits=not (here and _is_in_git(engine)))
+    follows_erasure = change.action == ERASE if change else ledger.is_vacated
+    if follows_erasure:
+        raise InvalidInputError(
+            "The last change is an erasure, which cannot be undone. To take back something from "
+            "before it, use `restore` or `delete`."
+        )
     if change is None:
         return None
     if scope and change.action == MERGE:
@@ -186,19 +209,57 @@ def _undo_in(engine: Engine, ledger: Ledger, scope: Scope, reopen: bool) -> LogE
     was_moved_from_here = change.action == "move" and any(
         entry.change == change.id and scope.sees(entry.memory) for entry in ledger.archive
     )
-    if touched & hidden_ids(ledger, scope) and not was_moved_from_here:
+    if touched & _hidden_ids(ledger, scope) and not was_moved_from_here:
         raise InvalidInputError(
             "The last change is of another project or agent. Undo it there, or with no scope."
         )
-    described = next(entry for entry in log(engine, ledger, Scope()) if entry.id == change.id)
-    return replace(described, undone_at=undo_last(ledger, change, reopen=reopen).undone_at)
+    if was_built_on(ledger, change):
+        raise InvalidInputError(
+            f"The last change here is the {change.action} of {change.at[:19]}, and another copy of "
+            "the store has changed the same memory since. Use `restore`, `update` or `delete`."
+        )
+    return change
 
 
-def _take_back_merged_messages(engine: Engine, ledger: Ledger, change_id: str) -> None:
-    """If the change was a merge, hide the messages that it brought and show those that it hid."""
+def _is_in_git(engine: Engine) -> bool:
+    folder = Path(engine.store.location).resolve()
+    return any((each / ".git").exists() for each in (folder, *folder.parents))
+
+
+def _undo_in(engine: Engine, ledger: Ledger, scope: Scope, reopen: bool) -> LogEntry | None:
+    change = _change_to_undo(engine, ledger, scope)
+    if change is None:
+        return None
+    entry = next(entry for entry in log(engine, ledger, Scope()) if entry.id == change.id)
+    effects = entry.effects + _effects_besides_memories(engine, ledger, change)
+    undone_at = undo_last(ledger, change, reopen=reopen).undone_at
+    return replace(entry, effects=effects, undone_at=undone_at)
+
+
+def _effects_besides_memories(engine: Engine, ledger: Ledger, change: Change) -> list[Effect]:
+    """Name the saved states and the messages that undoing a merge takes back."""
+    effects = [
+        Effect(id=own_name(lost), content=f"the saved state {own_name(lost)}", reason=change.reason)
+        for lost, _ in _lost_states(engine, ledger, change.id)
+    ]
+    if count := len(_before_merge(engine, ledger, change.id)):
+        content = "1 message" if count == 1 else f"{count:,} messages"
+        effects.append(Effect(id="messages", content=content, reason=change.reason))
+    return effects
+
+
+def _lost_states(engine: Engine, ledger: Ledger, change_id: str) -> list[tuple[State, int]]:
+    """Return the values that a merge replaced, each with the version that replaced it."""
+    versions_by_key = ledger.progress.get(MERGED_STATES, {}).get(change_id, {})
+    kept = (engine.store.read_state(engine.user_id, key) for key in versions_by_key)
+    return [(state, versions_by_key[state.key]) for state in kept if state and not state.removed]
+
+
+def _before_merge(engine: Engine, ledger: Ledger, change_id: str) -> list[Message]:
+    """Return the messages that a merge brought as hidden, and those that it hid as shown."""
     keys = ledger.progress.get(MERGED, {}).get(change_id)
     if not keys:
-        return
+        return []
     brought, hidden = map(split_keys, keys)
     changed = []
     for message in engine.store.messages(engine.user_id):
@@ -206,4 +267,4 @@ def _take_back_merged_messages(engine: Engine, ledger: Ledger, change_id: str) -
         if not message.erased and (key in brought or key in hidden):
             archived_at = history.TAKEN_BACK if key in brought else None
             changed.append(replace(message, archived_at=archived_at))
-    engine.store.replace_messages(engine.user_id, changed)
+    return changed

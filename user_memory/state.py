@@ -2,16 +2,23 @@
 
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from user_memory.core.errors import InvalidInputError, VersionConflictError
-from user_memory.core.limits import checked_json, checked_label
+from user_memory.core.limits import MAX_LABEL_CHARS, checked_json, checked_label
+from user_memory.core.records import digest
 from user_memory.core.scope import Scope
 from user_memory.core.times import now
 from user_memory.engine import Engine
 from user_memory.reports import SavedState
 from user_memory.storage.base import MemoryStore, no_state
 from user_memory.storage.state import MAX_STATE_CHARS, State, StateChange, state_key
+
+# A value that lost in a merge is kept as a state of its own, which erasing and exporting reach like
+# any other. Its name is this prefix, the key of the state that it lost, a tag, and its own name.
+LOST_PREFIX = "lost-in-merge/"
 
 
 def _as_result(state: State) -> SavedState:
@@ -23,10 +30,10 @@ def _live(state: State | None) -> State | None:
 
 
 def _key(engine: Engine, scope: Scope, name: str) -> str:
-    """State that was saved before the repository had a remote stays where it is."""
+    """Return the state's key. One that was saved under a project's former name stays there."""
     checked_label(name, "The state's name")
-    if scope.former_project:
-        former = state_key(name, scope.former_project, scope.agent)
+    for project in scope.former_projects:
+        former = state_key(name, project, scope.agent)
         if _live(engine.store.read_state(engine.user_id, former)):
             return former
     return state_key(name, scope.project, scope.agent)
@@ -50,7 +57,7 @@ def _check_version(name: str, held: State | None, demanded: int | None) -> None:
 def set_state(
     engine: Engine, scope: Scope, name: str, value: Any, version: int | None, session: str | None
 ) -> SavedState:
-    """Save the value, if the state has the version that is demanded."""
+    """Save the value. With a `version`, do so only if the state has that version now."""
     key = _key(engine, scope, name)
     value = checked_json(value, "The state's value", MAX_STATE_CHARS)
     if session is not None:
@@ -78,19 +85,20 @@ def set_state(
 
 
 def get_state(engine: Engine, scope: Scope, name: str) -> SavedState | None:
-    """The scope's own state of that name."""
+    """Return the scope's own state of that name, or None."""
     state = _live(engine.store.read_state(engine.user_id, _key(engine, scope, name)))
     return _as_result(state) if state else None
 
 
 def list_state(engine: Engine, scope: Scope, prefix: str, all_scopes: bool) -> list[SavedState]:
-    """By name."""
+    """Return the states whose names start with the prefix, sorted by name."""
     if not engine.store.keeps_state:
         raise no_state(engine.store)
 
     def wanted(state: State) -> bool:
         in_scope = all_scopes or scope.is_home_of(state)
-        return in_scope and not state.removed and state.name.startswith(prefix)
+        is_hidden = key_that_lost(state) and not prefix.startswith(LOST_PREFIX.rstrip("/"))
+        return in_scope and not (state.removed or is_hidden) and state.name.startswith(prefix)
 
     found = list(filter(wanted, engine.store.states(engine.user_id)))
     found.sort(key=lambda state: (state.name, state.project or "", state.agent or ""))
@@ -98,7 +106,7 @@ def list_state(engine: Engine, scope: Scope, prefix: str, all_scopes: bool) -> l
 
 
 def delete_state(engine: Engine, scope: Scope, name: str, version: int | None) -> bool:
-    """Whether there was such a state."""
+    """Remove a state, and tell whether there was one."""
 
     def deleted(held: State | None) -> State | None:
         _check_version(name, held, version)
@@ -122,3 +130,41 @@ def change_states(
         if state:
             written.append(state)
     return written
+
+
+def if_absent(new: State, held: State | None) -> State | None:
+    """Return the new record unless one is held. With `partial`, this makes a `StateChange`."""
+    return None if held else new
+
+
+# Values that lost in a merge
+
+
+def as_lost(state: State) -> State:
+    """Return the state under the name that it is kept by once it has lost in a merge."""
+    tag = digest(state.updated_at, state.value)[:6]
+    name = f"{LOST_PREFIX}{state.key}/{tag}/{state.name}"[:MAX_LABEL_CHARS]
+    return replace(state, key=state_key(name, state.project, state.agent), name=name)
+
+
+def key_that_lost(state: State) -> str | None:
+    """For a value that lost in a merge, return the key of the state that it belonged to."""
+    parts = state.name.split("/", 3)
+    return parts[1] if state.name.startswith(LOST_PREFIX) and len(parts) == 4 else None
+
+
+def own_name(state: State) -> str:
+    """Return the name that the caller gave a state, also for a value that lost in a merge."""
+    return state.name.split("/", 3)[3] if key_that_lost(state) else state.name
+
+
+def put_back(store: MemoryStore, user_id: str, lost: State, replaced_version: int) -> None:
+    """Make a value that lost in a merge current again, unless the state was saved since."""
+
+    def restored(key: str, held: State | None) -> State | None:
+        if held is None or held.version != replaced_version:
+            return None
+        return replace(lost, key=key, name=held.name or own_name(lost)).in_place_of(held)
+
+    if key := key_that_lost(lost):
+        store.change_state(user_id, key, partial(restored, key))

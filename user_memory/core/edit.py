@@ -1,4 +1,4 @@
-"""Changing a ledger: an `Edit`, and forgetting. Only this and `core.undo` do so.
+"""Changing a ledger through an `Edit`. Only this module and `core.undo` change one.
 
 Each version that a change displaces goes to the archive, marked with the change's id. That is all
 that undoing needs, so the log holds no text.
@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from user_memory.core.errors import InvalidInputError
-from user_memory.core.ledger import MERGED, OWN, Ledger
+from user_memory.core.ledger import OWN, SEALS, VACATED, Ledger, seal, split_keys
 from user_memory.core.periods import start_of
 from user_memory.core.records import Archived, Change, Ending, Memory, Review, Summary, short_id
 from user_memory.core.stamps import (
@@ -27,6 +27,7 @@ from user_memory.core.times import instant, now
 UNDO_DEPTH = 200
 _UNDONE_KEPT = 50
 MERGE = "merge"  # the action of taking in another copy
+ERASE = "erase"
 JUDGED = "the model says: "  # starts a reason that a chat model wrote
 _TIDYING_ACTIONS = ("consolidate", "review", "process", "extract")
 
@@ -53,15 +54,14 @@ class Edit:
         last = ledger.changes[-1] if ledger.changes else None
         if last and last.id == continues and not last.undone_at:
             self.change = replace(last, at=self.change.at)
-        # An id leaves this when it is first archived: later versions were not current before.
-        self._places = dict(zip(ledger.memories, range(len(ledger.memories)), strict=True))
-        for memory_id in self.change.written:
-            self._places.pop(memory_id, None)
+        self._ids_before = list(ledger.memories)
+        self._written_before = self.change.written
         self._count_before = len(ledger.memories)
         self._written = dict.fromkeys(self.change.written)
         self._retired = dict.fromkeys(self.change.retired)
-        self._touched_up: dict[str, int] = {}  # where in the archive a duplicate's heir first went
-        self._noteworthy = False  # to be logged, though it writes and retires no memory
+        # For a memory that has taken in a duplicate, the archive's index of its version before.
+        self._touched_up: dict[str, int] = {}
+        self._noteworthy = False  # whether to log it even if it writes and retires no memory
 
     @classmethod
     def rehearsal(cls, ledger: Ledger) -> "Edit":
@@ -69,7 +69,10 @@ class Edit:
         return cls(ledger.copy(), "", "")
 
     def add(self, memory: Memory) -> Memory:
-        """A card that takes a used key becomes a version of it: the one said last is current."""
+        """Store a new memory and return it.
+
+        A card whose key is in use becomes a version of that card, and the one said last is current.
+        """
         held = self.ledger.memories.get(memory.id)
         if held is None:
             self._write(memory)
@@ -153,7 +156,7 @@ class Edit:
         self.file_away(Archived("", earlier, Ending.UPDATED, reason, held.said, "", held.id))
 
     def restore(self, entry: Archived, kept_apart_from: list[str]) -> Memory:
-        """The archive keeps the entry, since its period still happened."""
+        """Make an archived version current. Its entry stays, since that period still happened."""
         moment, memory = self.change.at, entry.memory
         self.ledger.archive[self.ledger.archive.index(entry)] = replace(
             entry, restored_by=self.change.id
@@ -196,7 +199,7 @@ class Edit:
                 self.restamp(memory, DECIDED)  # it outranks an earlier verdict in another copy
 
     def pass_on_refusals(self, memory_id: str, heir: str) -> None:
-        """What was kept apart from a memory stays apart from the one that it is merged into."""
+        """Keep apart from the `heir` whatever was kept apart from the memory merged into it."""
         for label, group in self.ledger.kept_apart.items():
             if memory_id in group and heir not in group:
                 self.ledger.kept_apart[label] = [*group, heir]
@@ -208,7 +211,7 @@ class Edit:
         filed: Iterable[Archived],
         current: Collection[tuple[Memory, str]],
     ) -> None:
-        """Take the steps of a `core.merging.MergePlan`. Each record keeps its own stamps."""
+        """Take the steps of a `sync.ledgers.MergePlan`. Each record keeps its own stamps."""
         ledger, change = self.ledger, self.change.id
         ledger.archive = [revised.get(entry.archive_id, entry) for entry in ledger.archive]
         places = {memory_id: place for place, memory_id in enumerate(ledger.memories)}
@@ -239,7 +242,7 @@ class Edit:
     def merge_bookkeeping(
         self, source: Ledger, refusals: Iterable[list[str]], learned: str
     ) -> None:
-        """Add another copy's. `undo_last` takes back the refusals and the `learned` keys."""
+        """Add another copy's bookkeeping. `undo_last` takes back the refusals and `learned`."""
         ledger = self.ledger
         for group in refusals:
             if len(group) > 1:
@@ -247,28 +250,44 @@ class Edit:
                 self._noteworthy = True
         if learned:
             ledger.learned[self.change.id] = learned
-        ledger.erasures = source.erasures | ledger.erasures
         ledger.extra = source.extra | ledger.extra
+        self.take_erasures(source)
+
+    def take_erasures(self, source: Ledger) -> None:
+        """Add the marks of what another ledger has erased."""
+        if VACATED in source.progress and source.erasures.keys() - self.ledger.erasures.keys():
+            self.set_progress({VACATED: True})  # `finish` removes it if a memory is left.
+        self.ledger.erasures = source.erasures | self.ledger.erasures
         self.spend(source.spent_origins)
 
-    def note_merged_messages(self, shown: str, hidden: str) -> None:
-        """Keep their keys for as long as this merge can be undone."""
+    def note_for_undo(self, key: str, value: Any) -> None:
+        """Keep a value under this change's id in `progress[key]`, while it can be undone."""
         standing = {change.id for change in self.ledger.changes if not change.undone_at}
-        earlier = self.ledger.progress.get(MERGED, {})
-        merged = {change: keys for change, keys in earlier.items() if change in standing}
-        self.set_progress({MERGED: merged | {self.change.id: [shown, hidden]}})
+        earlier = self.ledger.progress.get(key, {})
+        kept = {change: each for change, each in earlier.items() if change in standing}
+        self.set_progress({key: kept | {self.change.id: value}})
         self._noteworthy = True
 
-    def note_merged_states(self) -> None:
-        """Log this change, or an `undo` that is meant for it would take the one before."""
+    def log_anyway(self) -> None:
+        """Log this change even if it writes and retires no memory."""
         self._noteworthy = True
+
+    def destroy(self, ids: Collection[str], versions: Collection[Archived] = ()) -> None:
+        """Erase these memories whole, and these single versions."""
+        if SEALS in self.ledger.progress and (ids or versions):
+            gone = [memory for memory in self.ledger.all_versions() if memory.id in ids]
+            gone += [entry.memory for entry in versions]
+            self._unseal(gone)
+        forget(self.ledger, ids, versions)
 
     def destroy_versions(self, versions: Collection[Memory]) -> None:
-        """Forget these, current or not, and each memory of which that leaves no version."""
+        """Erase these versions, current or not, and each memory of which that leaves none."""
         ledger, doomed = self.ledger, {id(memory) for memory in versions}
         if not doomed:
             return
-        self._noteworthy = True  # or an `undo` that is meant for this would take the change before
+        self.log_anyway()  # Otherwise an `undo` that is meant for this takes the change before.
+        if SEALS in ledger.progress:
+            self._unseal(versions)
         surviving = {memory.id for memory in ledger.all_versions() if id(memory) not in doomed}
         for memory in versions:
             if ledger.memories.get(memory.id) is memory:
@@ -299,7 +318,7 @@ class Edit:
             self.ledger.erasures[short_id()] = unique
 
     def set_mode(self, mode: str) -> None:
-        """Name the mode, where the payload does not tell it."""
+        """Name the mode, for one that shares its layout with another."""
         self.ledger.mode = mode
 
     def take_shape_of(self, other: Ledger) -> None:
@@ -319,7 +338,7 @@ class Edit:
         self.ledger.summaries = list(summaries)
 
     def spend(self, origins: Iterable[str]) -> None:
-        """Never take these sources in again."""
+        """Record that these sources were erased, so that they are never taken in again."""
         self.ledger.spent_origins = list(dict.fromkeys((*self.ledger.spent_origins, *origins)))
 
     def take_bookkeeping(self, source: Ledger) -> None:
@@ -347,13 +366,62 @@ class Edit:
         """Apply the item cap, and log the change if it was one."""
         if max_items and len(self.ledger.memories) > max(self._count_before, max_items):
             self._evict(max_items)
+        self._settle_progress()
         if self._written or self._retired or self._noteworthy:
             done = replace(self.change, written=tuple(self._written), retired=tuple(self._retired))
-            log = [*(change for change in self.ledger.changes if change.id != done.id), done]
-            standing = [change.id for change in log if not change.undone_at]
-            undone = [change.id for change in log if change.undone_at]
-            kept = {*standing[-UNDO_DEPTH:], *undone[-_UNDONE_KEPT:]}
-            self.ledger.changes = [change for change in log if change.id in kept]
+            self._set_log([*(each for each in self.ledger.changes if each.id != done.id), done])
+
+    def finish_with_both_logs(self, theirs: Ledger) -> None:
+        """End a merge that is no step of its own, so that each copy can still undo its changes."""
+        ledger = self.ledger
+        logged = {change.id: change for change in ledger.changes}
+        only_theirs = {c.id for c in theirs.changes if c.id not in logged and not c.undone_at}
+        for change in theirs.changes:
+            own = logged.get(change.id)
+            if own is None or change.undone_at or (change.at > own.at and not own.undone_at):
+                logged[change.id] = change
+
+        # An archived version goes back under the change that displaced it in their copy.
+        their_entries = {entry.archive_id: entry for entry in theirs.archive}
+        for index, entry in enumerate(ledger.archive):
+            former = their_entries.pop(entry.archive_id, None)
+            if former and entry.change == self.change.id:
+                ledger.archive[index] = replace(entry, change=former.change, place=former.place)
+        # If both copies displaced one version, each change needs an entry of it to be undone.
+        missing = (entry for entry in their_entries.values() if entry.change in only_theirs)
+        needed = [entry for entry in missing if entry.place is not None]
+        ledger.archive = needed + ledger.archive
+
+        self._set_log(sorted(logged.values(), key=lambda change: instant(change.at)))
+        named = {each for change in ledger.changes for each in (*change.written, *change.retired)}
+        forget(ledger, named - {memory.id for memory in ledger.all_versions()})
+        self._settle_progress()
+
+    def _set_log(self, log: list[Change]) -> None:
+        standing = [change.id for change in log if not change.undone_at]
+        undone = [change.id for change in log if change.undone_at]
+        kept = {*standing[-UNDO_DEPTH:], *undone[-_UNDONE_KEPT:]}
+        self.ledger.changes = [change for change in log if change.id in kept]
+
+    def _settle_progress(self) -> None:
+        ledger = self.ledger
+        if VACATED in ledger.progress and not ledger.is_vacated:
+            ledger.progress = {k: v for k, v in ledger.progress.items() if k != VACATED}
+        if self._written and self.change.made_in:  # Only files are edited by hand.
+            self._seal()
+
+    def _seal(self) -> None:
+        """Note the versions that the program wrote, so that a merge can tell an edit by hand."""
+        memories, held = self.ledger.memories, self.ledger.progress.get(SEALS, "")
+        if held and self.change.action != MERGE:
+            new = [seal(memories[each]) for each in self._written if each in memories]
+        else:
+            new = sorted(set(map(seal, memories.values())) - split_keys(held))
+        self.set_progress({SEALS: held + "".join(new)})
+
+    def _unseal(self, versions: Iterable[Memory]) -> None:
+        left = split_keys(self.ledger.progress.get(SEALS, "")) - set(map(seal, versions))
+        self.set_progress({SEALS: "".join(sorted(left))})
 
     def _evict(self, max_items: int) -> None:
         counted = [memory for memory in self.ledger.memories.values() if not memory.pinned]
@@ -380,6 +448,14 @@ class Edit:
         self._retired[memory_id] = None
 
     @cached_property
+    def _places(self) -> dict[str, int]:
+        """Each memory's index before the change. An id leaves this when it is first archived."""
+        places = {memory_id: place for place, memory_id in enumerate(self._ids_before)}
+        for memory_id in self._written_before:
+            places.pop(memory_id, None)
+        return places
+
+    @cached_property
     def _archived_before(self) -> set[str]:
         return {entry.memory.id for entry in self.ledger.archive}
 
@@ -396,7 +472,7 @@ class Edit:
         return len(self.ledger.archive) - 1
 
     def _archive_merged(self, entry: Archived) -> int:
-        """Between one duplicate and the next there is no version worth an entry of its own."""
+        """Archive a version, but none from between one merged duplicate and the next."""
         index = self._touched_up.pop(entry.memory.id, None)
         if index is None:
             return self._archive(entry)

@@ -94,8 +94,8 @@ def message_key(origin: str) -> str:
 
 def seal(memory: Memory) -> str:
     """Return a short key of a version, by which a merge tells it from an edit made by hand."""
-    content = json.dumps(memory.content, sort_keys=True)
-    return _short_key(memory.id, memory.created_at, content, memory.tags, memory.pinned)
+    typed = (memory.content, memory.tags, memory.pinned, memory.expires_at, memory.extra)
+    return _short_key(memory.id, memory.created_at, json.dumps(typed, sort_keys=True))
 
 
 def _short_key(*parts: object) -> str:

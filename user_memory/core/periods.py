@@ -1,4 +1,4 @@
-"""What was held true when, read from the archive."""
+"""The periods in which each version of a memory held, as the archive tells them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _NEVER_HELD = (Ending.AMENDED, Ending.UNDONE, Ending.UNLEARNED, Ending.SUGGESTED
 
 
 def chain_ends(entries: Iterable[Archived], current: Iterable[str] = ()) -> dict[str, str]:
-    """For each memory that another took over from, the last of its successors."""
+    """Map the id of each memory that another took over from to the last of its successors."""
     following = {
         entry.memory.id: entry.successor
         for entry in entries
@@ -33,11 +33,12 @@ def chain_ends(entries: Iterable[Archived], current: Iterable[str] = ()) -> dict
 
 
 def start_of(memory: Memory) -> float:
+    """Return the POSIX time from which a version has held."""
     return instant(memory.held_since or memory.said)
 
 
 def past_periods(ledger: Ledger) -> list[Archived]:
-    """The archived versions that once held, each with the time at which it really ended.
+    """Return the archived versions that once held, each with the time at which it really ended.
 
     A fact that is added late, but was said in the middle of a chain, cuts short the one before it.
     """
@@ -74,13 +75,14 @@ def _inside(later: Archived, entry: Archived) -> bool:
 
 
 def held_at(ledger: Ledger, moment: float) -> list[Memory]:
+    """Return the versions that held at a POSIX time."""
     past = [entry.memory for entry in past_periods(ledger) if moment < instant(entry.ended_at)]
     held = sorted((*past, *ledger.memories.values()), key=start_of)
     return list({m.id: m for m in held if start_of(m) <= moment and not m.expired(moment)}.values())
 
 
 def listed_archive(ledger: Ledger) -> list[Archived]:
-    """Without the entries that only serve `undo` and periods: their text is still current."""
+    """Return the archive as users see it, without suggestions or texts that are still current."""
     return [
         entry
         for entry in ledger.archive
@@ -91,7 +93,7 @@ def listed_archive(ledger: Ledger) -> list[Archived]:
 
 
 def lineage(ledger: Ledger, memory_id: str) -> set[str]:
-    """The memory, all that it took over from, and all that took over from it."""
+    """Return the ids of a memory, of all that it replaced, and of all that replaced it."""
     ends = chain_ends(ledger.archive, ledger.memories)
     end = ends.get(memory_id, memory_id)
     return {end, *(earlier for earlier, its_end in ends.items() if its_end == end)}

@@ -16,15 +16,34 @@ from user_memory.core.stamps import (
 from user_memory.core.times import now
 
 
-def last_standing_change(ledger: Ledger) -> Change | None:
-    """Return the latest change that has not been undone."""
-    return next((change for change in reversed(ledger.changes) if not change.undone_at), None)
+def last_own_change(ledger: Ledger, here: str | None, inherits: bool) -> Change | None:
+    """Return the latest change that was made in this copy of the store and is not undone.
+
+    Git and sync tools bring other copies' changes into the log, and those are not ours to undo.
+
+    Args:
+        here: The name of this copy, or None for a store that has no copies.
+        inherits: Whether the changes before our first one count as ours, as in a restored backup.
+    """
+    own: list[Change] = []
+    for change in ledger.changes:
+        if here is None or change.made_in in (here, None) or inherits:
+            own.append(change)
+        inherits = inherits and change.made_in != here
+    return next((change for change in reversed(own) if not change.undone_at), None)
+
+
+def was_built_on(ledger: Ledger, change: Change) -> bool:
+    """Tell whether a later change, which another copy made, touches the same memories."""
+    touched = {*change.written, *change.retired}
+    later = ledger.changes[ledger.changes.index(change) + 1 :]
+    return any(not each.undone_at and touched & {*each.written, *each.retired} for each in later)
 
 
 def undo_last(ledger: Ledger, change: Change, *, reopen: bool = False) -> Change:
-    """Take back the last standing change, and return it marked as undone.
+    """Take back a change that nothing later builds on, and return it marked as undone.
 
-    What it had merged or superseded is kept apart from then on, unless `reopen`.
+    What it had merged or superseded is kept apart from then on, unless `reopen` is set.
     """
     undone = replace(change, undone_at=now())
     ledger.changes[ledger.changes.index(change)] = undone
@@ -65,7 +84,7 @@ def undo_last(ledger: Ledger, change: Change, *, reopen: bool = False) -> Change
 
 
 def _put_back(ledger: Ledger, returning: list[Archived], later_versions: list[Memory]) -> None:
-    """Each in its former place, with the keys that a person has since added by hand."""
+    """Put each version in its former place, with the keys that were since added by hand."""
     added_by_hand = {memory.id: memory.extra for memory in later_versions}
     order = list(ledger.memories.values())
     for entry in returning:
@@ -77,7 +96,7 @@ def _put_back(ledger: Ledger, returning: list[Archived], later_versions: list[Me
 def _archive_undone(
     ledger: Ledger, displaced: list[Memory], returning: list[Archived], unrestored: list[Archived]
 ) -> None:
-    """Undoing destroys nothing: a text that does not live on elsewhere goes to the archive."""
+    """Archive each text that does not live on elsewhere, since undoing destroys nothing."""
     surviving = {e.successor: e.memory for e in returning if e.ending is Ending.UPDATED}
     surviving |= {entry.memory.id: entry.memory for entry in (*returning, *unrestored)}
     moment = now()
@@ -95,7 +114,7 @@ def _archive_undone(
 def _stamp_undoing(
     ledger: Ledger, stamps: dict[str, str], returning: list[Archived], unrestored: set[str]
 ) -> None:
-    """To other copies, undoing is a new edit of each memory."""
+    """Stamp each memory as newly edited, so that the undoing wins in a merge."""
     for entry in returning:
         ledger.edited[entry.memory.id] = stamps[entry.memory.id]
     retired = stamps.keys() - ledger.memories.keys()
@@ -109,7 +128,7 @@ def _stamp_undoing(
 
 
 def _unstamp_merge(ledger: Ledger, merge: Change, returning: list[Archived]) -> None:
-    """As if it had never been made: the other copy loses nothing, and can be merged again."""
+    """Put the old stamps back, so that the other copy loses nothing and can be merged again."""
     for entry in returning:
         if entry.written and entry.written != first_stamp(entry.memory):
             ledger.edited[entry.memory.id] = entry.written
@@ -118,7 +137,7 @@ def _unstamp_merge(ledger: Ledger, merge: Change, returning: list[Archived]) -> 
 
 
 def _refuse_chains(ledger: Ledger, separated: list[Archived]) -> None:
-    """Whole chains, or the next run would let the last of one supersede the first."""
+    """Keep whole chains apart. Otherwise the last of one would next supersede the first."""
     chains = defaultdict(list)
     for memory_id, end in chain_ends(separated).items():
         chains[end].append(memory_id)

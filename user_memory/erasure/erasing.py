@@ -1,98 +1,128 @@
-"""Carrying out an erasure in the ledger, the history, the indexes and every copy."""
+"""Carrying out an erasure in the ledger, the history, the saved states and the indexes."""
 
 import json
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from user_memory.capture.sessions import Sessions
-from user_memory.capture.transcripts import import_unread, pass_over
-from user_memory.consolidation import CACHE_PREFIX
-from user_memory.core.edit import Edit, forget
-from user_memory.core.errors import DamagedStoreError, LimitError
-from user_memory.core.ledger import Ledger
-from user_memory.core.records import (
-    Ending,
-    Json,
-    Memory,
-    Message,
-)
+from user_memory.capture.transcripts import reach_transcripts
+from user_memory.core.edit import ERASE, Edit, overwrite
+from user_memory.core.errors import DamagedStoreError, LimitError, StorageError
+from user_memory.core.ledger import VACATED, Ledger, learned_keys, message_key
+from user_memory.core.records import Json, Memory, Message
 from user_memory.core.scope import Scope
+from user_memory.core.times import instant
 from user_memory.dify import delete_remotely
 from user_memory.engine import Engine
-from user_memory.erasure.marks import erasure_marks
+from user_memory.erasure.marks import ledger_marks, record_marks
 from user_memory.erasure.selecting import (
-    Erasable,
     ErasureTests,
     Selector,
-    TextMatcher,
     passing_messages,
     passing_states,
+    passing_versions,
     tests_for,
     with_linked_items,
 )
+from user_memory.erasure.wording import Erasable, TextMatcher, strike
+from user_memory.imports.mem0_folder import empty_mem0_folder
+from user_memory.modes import Mode, mode_class
 from user_memory.reports import EraseReport
-from user_memory.state import delete_state, list_state
+from user_memory.state import delete_state, if_absent, key_that_lost, list_state
 from user_memory.storage.files import copied_name, mentions
 from user_memory.storage.json_store import copies_beside
 from user_memory.storage.state import TOKEN_KEEPER, State, token_prefix
 
+_PREVIEWED, _MOST_MATCHES = 20, 1000
+
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Taken:
+    """The records that one erasure destroys, as they were."""
+
+    versions: list[Memory] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+    struck: list[Message] = field(default_factory=list)  # These stay, and lose some words.
 
 
 def erase(engine: Engine, scope: Scope, selector: Selector, dry_run: bool) -> EraseReport:
     """Destroy what the selector names among the scope's own records, and report it."""
     selector.check()
+    withheld: list[Message] = []
     if not dry_run:
-        _reach_transcripts(engine, scope, selector)
+        check_settings(engine)
+        everything, session_id = selector.everything, selector.session_id
+        withheld = reach_transcripts(engine, scope, everything=everything, session_id=session_id)
     if selector.everything and not scope:
-        return _erase_user(engine, dry_run)
+        return _erase_user(engine, withheld, dry_run)
+    if not dry_run:
+        empty_mem0_folder(engine)
     tests = tests_for(engine, scope, selector)
     report = erase_passing(engine, tests, dry_run=dry_run)
-    if scope and tests.containing:
-        warn_of_other_scopes(engine, scope, tests.containing)
-    return report
+    if withheld:
+        with engine.edit(ERASE, "") as edit:
+            edit.spend(message.mark for message in withheld)
+    if tests.containing is None:
+        return report
+    return replace(report, inside_words=_look_at_the_rest(engine, scope, tests.containing, report))
 
 
-def _reach_transcripts(engine: Engine, scope: Scope, selector: Selector) -> None:
-    """Keep what was said to a coding agent, and is not imported yet, from arriving afterwards."""
-    sessions = Sessions(engine.store.location, engine.user_id)
-    if selector.everything:
-        pass_over(sessions.unread(), scope)
-    elif selector.session_id:
-        key = sessions.get(selector.session_id).key
-        pass_over((each for each in sessions.unread() if each.key == key), scope)
-    elif selector.containing and any(sessions.unread()):  # The rest of it is to be kept.
-        import_unread(engine, sessions)
+def check_settings(engine: Engine) -> None:
+    """Read the settings that an erasure needs, so that a refused one cannot stop it halfway."""
+    _ = engine.vector_search, engine.services.settings.enable_history_search
 
 
-def _remove(edit: Edit, tests: ErasureTests, messages: list[Message]) -> list[Memory]:
-    """Take the selected records out of the ledger, and give the versions that went."""
+def erase_passing(engine: Engine, tests: ErasureTests, *, dry_run: bool = False) -> EraseReport:
+    """Destroy what passes the tests, and report it. Running it again finishes an interruption."""
+    store, user_id = engine.store, engine.user_id
+    # All is read before anything goes, so that damage or a wrong mode stops us in time.
+    seen, tests = engine.read(), with_linked_items(engine, tests)
+    taken = _Taken(messages=passing_messages(engine, tests), states=passing_states(engine, tests))
+    rehearsal = Edit.rehearsal(seen)
+    taken.versions = _remove(rehearsal, tests, taken)
+    rewritten = _strikes(engine, taken, rehearsal.ledger) if tests.strikes else []
+    taken.struck = [old for old, _ in rewritten]
+    if dry_run or not store.exists():
+        preview = _preview(engine.mode, tests.containing, taken)
+        return replace(_report(user_id, taken, dry_run), **preview)
+
+    # Each step goes before the one that removes what it is worked out from.
+    left_in_dify = delete_remotely(engine, [m.seq for m in (*taken.messages, *taken.struck)])
+    if rewritten:
+        with engine.edit(ERASE, "") as edit:
+            edit.spend(message.mark for message in taken.struck)
+        store.replace_messages(user_id, [new for _, new in rewritten])
+    taken.versions = _erase_in_ledger(engine, tests, taken)
+    taken.states = [state for state in taken.states if _destroy_state(engine, state, tests)]
+    if taken.messages:
+        store.replace_messages(user_id, [message.tombstone() for message in taken.messages])
+        # Until now, another process could still learn from these messages or summarise them.
+        taken.versions += _erase_in_ledger(engine, tests, taken, is_follow_up=True)
+
+    traces = traces_of(engine.mode, taken.versions, [*taken.messages, *taken.struck])
+    traces += tests.texts
+    copies = destroy_traces(engine, traces)
+    left = [str(c) for c in copies_beside(store, user_id) if mentions(c.read_bytes(), traces)]
+    _warn_of_copies(left)
+    report = _report(user_id, taken, dry_run)
+    return replace(report, copies=copies, left=left, left_in_dify=left_in_dify)
+
+
+def _remove(edit: Edit, tests: ErasureTests, taken: _Taken) -> list[Memory]:
+    """Take the selected records out of the ledger, and return the versions that went."""
     ledger = edit.ledger
-    picked = [e for e in ledger.archive if tests.memory(e.memory) or tests.entry(e)]
-    whole = {memory.id for memory in ledger.memories.values() if tests.memory(memory)}
-    # A memory goes whole with its last version. An earlier version can go alone.
-    last = {entry.memory.id: entry for entry in ledger.archive}
-    whole |= {e.memory.id for e in picked if last[e.memory.id] is e} - ledger.memories.keys()
-    whole = _with_copies(ledger, whole) if tests.copies else whole
-    alone = {entry.archive_id: entry for entry in picked if entry.memory.id not in whole}
-    # The version before a retagging has the same text.
-    twins = {(entry.memory.id, repr(entry.memory.content)) for entry in alone.values()}
-    for entry in ledger.archive:
-        if (
-            entry.ending is Ending.AMENDED
-            and (entry.memory.id, repr(entry.memory.content)) in twins
-        ):
-            alone[entry.archive_id] = entry
+    whole, alone = passing_versions(ledger, tests)
     gone = [memory for memory in ledger.all_versions() if memory.id in whole]
-    gone += [entry.memory for entry in alone.values()]
-
-    forget(ledger, whole, alone.values())
-    sessions = {message.session_id for message in messages}
+    gone += [entry.memory for entry in alone]
+    edit.destroy(whole, alone)
+    sessions = {message.session_id for message in (*taken.messages, *taken.struck)}
     edit.set_summaries(
         summary
         for summary in ledger.summaries
@@ -105,86 +135,146 @@ def _remove(edit: Edit, tests: ErasureTests, messages: list[Message]) -> list[Me
     return gone
 
 
-def _with_copies(ledger: Ledger, ids: set[str]) -> set[str]:
-    """Duplicates that were merged into a memory, and a card's former keys, hold its text too."""
-    copies = defaultdict(list)
-    for entry in ledger.archive:
-        lives_on = entry.ending in (Ending.MERGED, Ending.UPDATED, Ending.AMENDED, Ending.UNDONE)
-        if lives_on and entry.memory.id not in ledger.memories:
-            copies[entry.successor].append(entry.memory.id)
-    found = list(ids)
-    for memory_id in found:
-        found += copies.pop(memory_id, [])
-    return set(found)
+def _strikes(engine: Engine, taken: _Taken, after: Ledger) -> list[tuple[Message, Message]]:
+    learned = {
+        (engine.mode.text(memory), memory.origins): memory
+        for memory in taken.versions
+        if memory.provenance == "learned"
+    }
+    if not learned:
+        return []
+    going = {message.seq for message in taken.messages}
+    staying = (m for m in engine.store.messages(engine.user_id) if m.seq not in going)
+    return strike(staying, list(learned.values()), after.all_versions(), engine.mode.text)
 
 
-def erase_passing(engine: Engine, tests: ErasureTests, *, dry_run: bool = False) -> EraseReport:
-    """Destroy what passes the tests, and report it."""
-    store, user_id = engine.store, engine.user_id
-    # All is read before anything goes, so that damage or a wrong mode stops us in time.
-    seen, tests = engine.read(), with_linked_items(engine, tests)
-    messages, states = passing_messages(engine, tests), passing_states(engine, tests)
-    if dry_run or not store.exists():
-        gone = _remove(Edit.rehearsal(seen), tests, messages)
-        preview = preview_of(engine, tests.containing, [*gone, *messages, *states])
-        return replace(report_of(user_id, gone, messages, states, dry_run), **preview)
-
-    states = [state for state in states if _destroy_state(engine, state.key, tests)]
-    # Messages go before the ledger: an extraction under way checks them before it commits.
-    left_in_dify = destroy_messages(engine, messages)
-    with engine.edit("erase", "") as edit:
+def _erase_in_ledger(
+    engine: Engine, tests: ErasureTests, taken: _Taken, is_follow_up: bool = False
+) -> list[Memory]:
+    """Remove what passes, leave the marks of all that is taken, and return the versions."""
+    is_new_user = engine.store.read(engine.user_id) is None
+    with engine.edit(ERASE, "erased for good") as edit:
         before = edit.ledger.copy()
-        gone = _remove(edit, tests, messages)
-        edit.add_erasure(erasure_marks(before, edit.ledger, gone, messages))
-    # This runs even if nothing matched, so that running again finishes an interrupted erase.
-    traces = [*tests.texts, *traces_of(engine, gone, messages)]
-    copies = destroy_traces(engine, traces)
-    left = [str(c) for c in copies_beside(store, user_id) if mentions(c.read_bytes(), traces)]
-    warn_of_copies(left)
-    if tests.containing:
-        warn_of_sessions(engine, tests.containing)
-    report = report_of(user_id, gone, messages, states, dry_run)
-    return replace(report, copies=copies, left=left, left_in_dify=left_in_dify)
+        gone = _remove(edit, tests, taken)
+        marks = ledger_marks(before, edit.ledger, gone)
+        if not is_follow_up:
+            marks |= record_marks(taken.messages, taken.states, taken.struck)
+            edit.spend(message.mark for message in taken.messages)
+        edit.add_erasure(marks)
+        if marks and not is_follow_up:
+            edit.log_anyway()  # Otherwise an `undo` that is meant for this takes another change.
+        if marks and is_new_user:
+            edit.set_progress({VACATED: True})
+    return gone
 
 
-def _destroy_state(engine: Engine, key: str, tests: ErasureTests) -> bool:
-    """It is tested again under the lock, since it may have been saved meanwhile."""
-
+def _destroy_state(engine: Engine, seen: State, tests: ErasureTests) -> bool:
     def erased(held: State | None) -> State | None:
-        doomed = held and not held.removed and tests.state and tests.state(held)
-        return held.tombstone("erased") if held and doomed else None
+        if held is None or held.removed:
+            return None
+        # It may have been saved again since we read it.
+        still_passes = held == seen or (tests.state and tests.state(held))
+        return held.tombstone("erased") if still_passes else None
 
-    return engine.store.change_state(engine.user_id, key, erased) is not None
+    return engine.store.change_state(engine.user_id, seen.key, erased) is not None
 
 
-def _erase_user(engine: Engine, dry_run: bool) -> EraseReport:
-    """Destroy all of a user. A damaged file must not stand in the way."""
+def traces_of(mode: Mode, versions: list[Memory], messages: list[Message]) -> list[str]:
+    """Return the texts by which a stray copy of a file shows that it holds these records."""
+    # They are quoted as in JSON, so that the key "city" does not match "electricity".
+    names = [f'"{(memory.key or (memory.id,))[-1]}"' for memory in versions]
+    texts = [*map(mode.text, versions), *(message.content for message in messages)]
+    return names + [f'"{text}' for text in texts]
+
+
+def destroy_traces(engine: Engine, traces: list[str]) -> list[str]:
+    """Clear the indexes, remove our own stray copies that hold a trace, and return their paths."""
+    engine.clear_indexes(engine.read())
+    return engine.store.scrub(engine.user_id, traces)
+
+
+# Everything about a user
+
+
+def _erase_user(engine: Engine, withheld: list[Message], dry_run: bool) -> EraseReport:
+    """Destroy all of a user. Neither a damaged file nor a full store must stand in the way."""
     store, user_id = engine.store, engine.user_id
-    gone, messages, states, left = [], [], [], []
+    engine = Engine(store, user_id, engine.services)  # It accepts whatever mode the user has.
+    ledger, history, states, left_in_dify = Ledger(user_id, "notes", "notes"), [], [], []
+    is_damaged = False
     with suppress(DamagedStoreError):
-        states = [state for state in store.states(user_id) if not state.removed]
+        states = store.states(user_id)
     with suppress(DamagedStoreError, LimitError):
-        messages = [message for message in store.messages(user_id) if not message.erased]
+        history = list(store.messages(user_id))
+    taken = _Taken(
+        messages=[message for message in history if not message.erased],
+        states=[state for state in states if not state.removed],
+    )
     try:
-        engine = Engine(store, user_id, engine.services)  # in whatever mode the user has
-        gone = engine.read().all_versions()
+        if not dry_run:
+            empty_mem0_folder(engine)
+        ledger = store.read(user_id) or ledger
+        taken.versions = ledger.all_versions()
         if not dry_run and store.exists():
-            left = delete_remotely(engine, [message.seq for message in messages])
+            left_in_dify = delete_remotely(engine, [message.seq for message in taken.messages])
     except (DamagedStoreError, LimitError):
+        is_damaged = True
         logger.warning(
-            "The memory file cannot be read: its memories go too, uncounted. Copies in Dify stay."
+            "The memory file cannot be read. Its memories go too, uncounted, but they stay in "
+            "other copies of the store and in Dify."
         )
+    report = _report(user_id, taken, dry_run)
+    if dry_run or not store.exists():
+        return replace(report, **_preview(mode_class(ledger.layout)(), None, taken))
+
     copies = copies_beside(store, user_id)
-    if not dry_run and store.exists():
-        engine.services.vector_search(store, user_id).clear()
+    engine.services.vector_search(store, user_id).clear()
+    store.destroy(user_id)
+    if is_damaged:  # Only now can what lies in mem0's folder be taken in, to be destroyed too.
+        empty_mem0_folder(engine)
         store.destroy(user_id)
-        _revoke_tokens(engine)
-    report = replace(report_of(user_id, gone, messages, states, dry_run), left_in_dify=left)
-    if dry_run:
-        return report
-    still_there = [str(copy) for copy in copies if copy.exists()]
-    warn_of_copies(still_there)
-    return replace(report, copies=[str(c) for c in copies if not c.exists()], left=still_there)
+    _revoke_tokens(engine)
+    try:
+        _leave_marks(engine, _vacated(ledger, taken, withheld), history, states)
+    except StorageError as error:
+        logger.warning("All is erased here, but erase each other copy of the store too. %s", error)
+    removed = [str(copy) for copy in copies if not copy.exists()]
+    left = [str(copy) for copy in copies if copy.exists()]
+    _warn_of_copies(left)
+    return replace(report, copies=removed, left=left, left_in_dify=left_in_dify)
+
+
+def _vacated(ledger: Ledger, taken: _Taken, withheld: list[Message]) -> Ledger:
+    """Return a ledger with nothing but the marks of this erasure and of the earlier ones."""
+    empty = Ledger(ledger.user_id, ledger.layout, ledger.mode, erasures=dict(ledger.erasures))
+    edit = Edit(empty, ERASE, "")
+    marks = ledger_marks(ledger, empty, taken.versions)
+    edit.add_erasure(marks | record_marks(taken.messages, taken.states))
+    edit.spend(ledger.spent_origins)
+    edit.spend(message.mark for message in (*taken.messages, *withheld))
+    edit.spend(memory.origin for memory in taken.versions)
+    # The origins of messages are left out, so that what the user says anew is learned anew.
+    imported = (memory for memory in taken.versions if memory.provenance == "imported")
+    edit.spend(origin for memory in imported for origin in memory.origins)
+    edit.set_progress({VACATED: True})
+    return empty
+
+
+def _leave_marks(
+    engine: Engine, vacated: Ledger, history: list[Message], states: list[State]
+) -> None:
+    """Write the marks. Git merges each file by itself, so each keeps a tombstone for a record."""
+    store, user_id = engine.store, engine.user_id
+    if vacated.erasures or vacated.spent_origins:
+        with store.transaction(Ledger(user_id, vacated.layout, vacated.mode)) as ledger:
+            if ledger.memories:  # Another process has stored something since.
+                Edit(ledger, ERASE, "").take_erasures(vacated)
+            else:
+                overwrite(ledger, vacated)
+    store.append_messages(user_id, [message.tombstone() for message in history])
+    for state in states:
+        tombstone = state if state.removed == "erased" else state.tombstone("erased")
+        store.change_state(user_id, state.key, partial(if_absent, tombstone))
 
 
 def _revoke_tokens(engine: Engine) -> None:
@@ -195,50 +285,49 @@ def _revoke_tokens(engine: Engine) -> None:
             delete_state(keeper, Scope(), token.name, version=None)
 
 
-def destroy_messages(engine: Engine, messages: list[Message]) -> list[str]:
-    """Put tombstones in their places. Gives the documents that are left in Dify."""
-    left = delete_remotely(engine, [message.seq for message in messages])
-    engine.store.replace_messages(engine.user_id, [message.tombstone() for message in messages])
-    return left
+# Old messages
 
 
-def traces_of(engine: Engine, gone: list[Memory], messages: list[Message]) -> list[str]:
-    """What a stray copy that holds these records has in it."""
-    # Quoted as in JSON, so that the key "city" does not take a copy that says "electricity".
-    names = [f'"{(memory.key or (memory.id,))[-1]}"' for memory in gone]
-    texts = [*map(engine.mode.text, gone), *(message.content for message in messages)]
-    return names + [f'"{text}' for text in texts]
+def erase_old_messages(engine: Engine, before: float) -> int:
+    """Erase the messages that were said before a POSIX time, and return their number.
 
-
-def destroy_traces(engine: Engine, traces: list[str]) -> list[str]:
-    """Clear the indexes of what is gone, remove our copies that hold it, and give those."""
+    The memories that were learned from them stay, and so does a message that was not learned from
+    yet. This is no step of the log, so it does not stand in the way of `undo`.
+    """
     store, user_id = engine.store, engine.user_id
-    engine.finder.forget_erased(engine.read())
-    engine.message_search.forget()
-    cache = store.cache(user_id)
-    for name in cache.names():
-        if name.startswith(CACHE_PREFIX):
-            cache.delete(name)
-    return store.scrub(user_id, traces)
+    learned = learned_keys(engine.read())
+    old = [
+        message
+        for message in store.messages(user_id)
+        if not message.erased and instant(message.timestamp) < before
+        if message.archived_at or message_key(message.origin) in learned
+    ]
+    if old:
+        delete_remotely(engine, [message.seq for message in old])
+        sessions = {message.session_id for message in old}
+        with engine.edit(ERASE, "") as edit:
+            edit.set_summaries(s for s in edit.ledger.summaries if s.session_id not in sessions)
+        store.replace_messages(user_id, [message.tombstone() for message in old])
+        destroy_traces(engine, traces_of(engine.mode, [], old))
+    return len(old)
 
 
-_PREVIEWED = 20
+# Reporting
 
 
-def report_of(
-    user_id: str, gone: list[Memory], messages: list[Message], states: list[State], dry_run: bool
-) -> EraseReport:
-    """Every key of the report. The caller fills in those that it knows."""
-    erased_messages = {message.id for message in messages}
-    sources = (source for memory in gone for source in memory.sources)
+def _report(user_id: str, taken: _Taken, dry_run: bool) -> EraseReport:
+    erased_messages = {message.id for message in taken.messages}
+    sources = dict.fromkeys(source for memory in taken.versions for source in memory.sources)
     return EraseReport(
         user_id=user_id,
         dry_run=dry_run,
-        memories=list(dict.fromkeys(memory.id for memory in gone)),
-        versions=len(gone),
-        messages=len(messages),
-        states=sorted(state.name for state in states),
-        source_messages=[s for s in dict.fromkeys(sources) if s not in erased_messages],
+        memories=list(dict.fromkeys(memory.id for memory in taken.versions)),
+        versions=len(taken.versions),
+        messages=len(taken.messages),
+        states=sorted(state.name for state in taken.states),
+        source_messages=[source for source in sources if source not in erased_messages],
+        struck=[message.id for message in taken.struck],
+        inside_words=0,
         preview=[],
         matches=[],
         copies=[],
@@ -247,55 +336,65 @@ def report_of(
     )
 
 
-def preview_of(engine: Engine, containing: TextMatcher | None, records: list[Erasable]) -> Json:
-    """The first texts and, for each, why it goes."""
+def _preview(mode: Mode, containing: TextMatcher | None, taken: _Taken) -> Json:
+    """Return the first texts that would go and, for each, why it would."""
     matches: dict[str, Json] = {}
+    records: Iterable[Erasable] = chain(taken.versions, taken.messages, taken.states)
     for record in records:
         if isinstance(record, State):
             kind, name = "state", record.name
             text = f"{name}: {json.dumps(record.value, ensure_ascii=False)}"
         elif isinstance(record, Memory):
-            kind, name, text = "memory", record.id, engine.mode.titled_text(record)
+            kind, name, text = "memory", record.id, mode.titled_text(record)
         else:
             kind, name, text = "message", record.id, record.content
         part, passage = (containing and containing.find(record)) or (None, None)
         match = {"kind": kind, "id": name, "text": text[:200], "part": part}
         if part or text[:200] not in matches:
             matches[text[:200]] = match | {"passage": passage}
-        if len(matches) == _PREVIEWED:
+        if len(matches) == _MOST_MATCHES:
             break
-    return {"preview": list(matches), "matches": list(matches.values())}
+    return {"preview": list(matches)[:_PREVIEWED], "matches": list(matches.values())}
 
 
-def warn_of_copies(left: list[str]) -> None:
-    """Name other programs' copies of the files."""
+def _warn_of_copies(left: list[str]) -> None:
     for path in left:
         merge_first = "Merge it with `repair()` and erase again, or remove it."
         advice = merge_first if copied_name(Path(path).name) else "Remove it by hand."
         logger.warning("%s is left, and may hold what was erased. %s", path, advice)
 
 
-def warn_of_sessions(engine: Engine, containing: TextMatcher) -> None:
-    """A conversation does not go for its name alone."""
-    sessions = {memory.session_id for memory in engine.read().all_versions()}
-    sessions.update(message.session_id for message in engine.store.messages(engine.user_id))
-    named = sum(map(containing.in_name, sessions))
-    if named:
-        logger.warning(
-            "The text is left in the name of %d of the sessions. Erase one with `session=`.", named
-        )
-
-
-def warn_of_other_scopes(engine: Engine, scope: Scope, containing: TextMatcher) -> None:
-    """A fact about the person has no project, even if it was learned in one."""
-    store, user_id = engine.store, engine.user_id
-    records: Iterable[Erasable] = chain(
-        engine.read().all_versions(), store.messages(user_id), store.states(user_id)
-    )
-    left = sum(not scope.owns(record) and containing.in_record(record) for record in records)
-    if left:
+def _look_at_the_rest(
+    engine: Engine, scope: Scope, containing: TextMatcher, report: EraseReport
+) -> int:
+    """Warn of where the text stays, and count the records that hold it only inside a word."""
+    anywhere = TextMatcher(containing.text, inside_words=True)
+    inside_words, outside_scope, sessions = set(), set(), set()
+    for name, record in _named_records(engine):
+        sessions.add(record.session_id or "")
+        if not anywhere.in_record(record):
+            continue
+        if not containing.in_record(record):
+            if scope.owns(record) and name not in report.memories:
+                inside_words.add(name)
+        elif not scope.owns(record):
+            outside_scope.add(name)
+    if outside_scope:
         logger.warning(
             "The text is left in %d of the records outside this project or agent. "
             "To reach them, erase without `project=` and `agent=`.",
-            left,
+            len(outside_scope),
         )
+    if named := sum(map(containing.in_name, sessions)):
+        logger.warning(
+            "The text is left in the name of %d of the sessions. Erase one with `session=`.", named
+        )
+    return len(inside_words)
+
+
+def _named_records(engine: Engine) -> Iterator[tuple[str | int, Erasable]]:
+    """Yield every record with a name that its other versions share."""
+    yield from ((memory.id, memory) for memory in engine.read().all_versions())
+    yield from ((message.seq, message) for message in engine.store.messages(engine.user_id))
+    for state in engine.store.states(engine.user_id):
+        yield key_that_lost(state) or state.key, state

@@ -1,158 +1,25 @@
 """Choosing what an erasure takes: from a selector to a test for each kind of record."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from user_memory import history, memories
+from user_memory import history, memories, suggestions
 from user_memory.core.errors import InvalidInputError, NotFoundError
+from user_memory.core.ledger import Ledger
 from user_memory.core.limits import MAX_MEMORY_CHARS, checked_text, unknown_id
-from user_memory.core.records import (
-    AGENTS_ITEM,
-    CLI_SESSION,
-    DEFAULT_SESSION,
-    KEPT_FOR,
-    Archived,
-    Memory,
-    Message,
-    Summary,
-)
-from user_memory.core.scope import Scope, plain_key
+from user_memory.core.records import KEPT_FOR, Archived, Ending, Memory, Message, Summary
+from user_memory.core.scope import Scope
 from user_memory.core.text import folded
 from user_memory.engine import Engine
-from user_memory.storage.state import LANGGRAPH_PREFIX, State
-
-Erasable = Memory | Message | State
-
-
-_EXCERPT_CHARS = 200
-_CHANCE_CHARS = 10
-# Matching these would let a common word erase every card.
-_OUR_FIELDS = {"date_created", "memory_type", "long_term", "created_at", "updated_at"}
-_OUR_FIELDS |= {"id", "user_id", "session_id", "agent_id", "task_id", "application_id", "run_id"}
-_OUR_FIELDS |= {"tool_call_id", "summary_id", "experience_of", KEPT_FOR}
-# What the Agents SDK puts around the words of an item.
-_SDK_FIELDS = {"type", "role", "status", "id", "call_id", "detail", "phase", "encrypted_content"}
-_OUR_WORDS = {"backstory", "person", "relationship", "content", "user", "self", "general", "info"}
-_OUR_WORDS |= {"speaker", "entity", "verbatim", "type", "tags", "tool_calls", "function"}
-_OUR_WORDS |= {"name", "arguments", "id", DEFAULT_SESSION, CLI_SESSION}
-_MADE_UP = re.compile(
-    r"(?:[a-z]+-)?(?:[0-9a-f]{12}|[0-9a-f]{20})|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-)
-_BASE64 = re.compile(r"(?<=;base64,)[\w+/=-]+")
-_OUR_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*")
-
-
-def _is_ours(label: str) -> bool:
-    return label in _OUR_WORDS or bool(_OUR_TIME.fullmatch(label))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """All that is written in a JSON value."""
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _texts(item)
-    elif not isinstance(value, bool | None):
-        yield str(value)
-
-
-def _card_texts(content: Any) -> Iterator[str]:
-    if not isinstance(content, dict):
-        yield from _texts(content)
-        return
-    for name, value in content.items():
-        is_default = (name, value) in (("person", "user"), ("relationship", "self"))
-        if name != "date_created" and not is_default:
-            yield from _texts([value] if name in _OUR_WORDS else [name, value])
-
-
-def _item_texts(value: Any) -> Iterator[str]:
-    """What was said in an item of the Agents SDK, to and by tools too."""
-    if isinstance(value, dict):
-        value = [inner for name, inner in value.items() if name not in _SDK_FIELDS]
-    if isinstance(value, list):
-        for item in value:
-            yield from _item_texts(item)
-    elif isinstance(value, str):
-        yield value
-
-
-def _side_texts(value: Any) -> Iterator[str]:
-    """What a person wrote in metadata, among the ids, times and names of programs."""
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            if name == AGENTS_ITEM:
-                yield from _item_texts(inner)
-            elif name not in _OUR_FIELDS:
-                yield from _side_texts([name, inner])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _side_texts(item)
-    else:
-        yield from (text for text in _texts(value) if not _is_ours(text))
-
-
-class TextMatcher:
-    """Looks for one text, in any letter case and inside a word too."""
-
-    def __init__(self, text: str) -> None:
-        self._text = folded(text)
-
-    def find(self, record: Erasable) -> tuple[str, str] | None:
-        """The part of the record that holds it, and the passage."""
-        if isinstance(record, State):
-            parts = self._parts_of_state(record)
-        elif isinstance(record, Message):
-            parts = {"text": _texts(record.content), "speaker": _texts(record.name)}
-            parts["metadata"] = _side_texts(record.metadata)
-        else:
-            parts = {"text": _card_texts(record.content)}
-            parts["key"] = filter(self.in_name, plain_key(record))
-            parts["tags"] = _texts(record.tags)
-            parts["metadata"] = _side_texts([record.metadata, record.extra])
-        for part, texts in parts.items():
-            for text in filter(self.in_text, texts):
-                return part, self._passage(text)
-        return None
-
-    def _parts_of_state(self, state: State) -> dict[str, Iterator[str]]:
-        if state.name.startswith(LANGGRAPH_PREFIX) and isinstance(state.value, dict):
-            keys = filter(self.in_name, _texts(state.value.get("key")))
-            return {"key": keys, "value": _texts(state.value.get("value"))}
-        return {"name": _texts(state.name), "value": _texts(state.value)}
-
-    def in_record(self, record: Erasable) -> bool:
-        """Whether any part of the record holds it."""
-        return self.find(record) is not None
-
-    def in_text(self, text: str) -> bool:
-        """Whether the text holds it. An encoded picture holds any short word by chance."""
-        if len(self._text) < _CHANCE_CHARS:
-            text = _BASE64.sub("", text)
-        return self._text in folded(text)
-
-    def in_json(self, value: Any) -> bool:
-        """Whether data that is no record of ours holds it."""
-        return any(map(self.in_name, _texts(value)))
-
-    def in_name(self, name: str) -> bool:
-        """Whether a name holds it. One that looks made up by us must do so beyond chance."""
-        by_chance = len(self._text) < _CHANCE_CHARS and _MADE_UP.fullmatch(name)
-        return self.in_text(name) and not (by_chance or _is_ours(name))
-
-    def _passage(self, text: str) -> str:
-        if self.in_text(text[:_EXCERPT_CHARS]):
-            return text[:_EXCERPT_CHARS]
-        whole = folded(text)
-        start = max(0, whole.index(self._text) - _EXCERPT_CHARS // 4)
-        return f"…{whole[start : start + _EXCERPT_CHARS]}"
+from user_memory.erasure.wording import TextMatcher
+from user_memory.state import key_that_lost
+from user_memory.storage.state import State
 
 
 class Selector(NamedTuple):
-    """What a caller asks to have erased: exactly one of these."""
+    """What a caller asks to have erased. Exactly one of the first five fields is given."""
 
     ids: tuple[str, ...] | None = None
     session_id: str | None = None
@@ -162,43 +29,62 @@ class Selector(NamedTuple):
     inside_words: bool = False
 
     def check(self) -> None:
-        """Refuse none, and several."""
+        """Raise `InvalidInputError` unless exactly one kind of thing is selected."""
+        if self.ids is not None and not (self.ids and all(str(i).strip() for i in self.ids)):
+            raise InvalidInputError("`id=` is empty. Give it a value.")
+        if self.session_id is not None and not str(self.session_id).strip():
+            raise InvalidInputError("`session=` is empty. Give it a value.")
         given = [value is not None for value in (self.ids, self.session_id, self.containing)]
         if sum([*given, self.archived, self.everything]) != 1:
             raise InvalidInputError(
                 "Say what to erase with one of `id=`, `session=`, `containing=`, `archived=` or "
                 "`everything=`."
             )
+        if self.inside_words and self.containing is None:
+            raise InvalidInputError("`inside_words=` applies only to `containing=`. Leave it out.")
 
 
 @dataclass
 class ErasureTests:
-    """What to erase: whatever passes one of the tests."""
+    """A test for each kind of record. A record that passes its test is erased.
 
-    memory: Callable[[Memory], bool] = lambda _: False  # a version, current or not
+    Attributes:
+        memory: Tests a version of a memory, current or not.
+        message: If it is None, the history is not even read. The same holds for `state`.
+        loose: Tests data that a person added to the file by hand, or that cannot be read.
+        with_duplicates: Whether the duplicates that were merged into a memory go with it.
+        strikes: Whether the words of a learned memory are struck from the messages that stay.
+        texts: Stray copies of the files that hold one of these texts are removed.
+        containing: The matcher of a search by text, which can tell why a record passes.
+    """
+
+    memory: Callable[[Memory], bool] = lambda _: False
     entry: Callable[[Archived], bool] = lambda _: False
     message: Callable[[Message], bool] | None = None
     state: Callable[[State], bool] | None = None
     summary: Callable[[Summary], bool] = lambda _: False
-    loose: Callable[[Any], bool] = lambda _: False  # JSON that is no record of ours
-    copies: bool = False  # also the duplicates that were merged into a memory
-    texts: tuple[str, ...] = ()  # also to be looked for in stray copies
-    containing: TextMatcher | None = None  # to tell why each record goes
+    loose: Callable[[Any], bool] = lambda _: False
+    with_duplicates: bool = False
+    strikes: bool = False
+    texts: tuple[str, ...] = ()
+    containing: TextMatcher | None = None
 
 
 def tests_for(engine: Engine, scope: Scope, selector: Selector) -> ErasureTests:
-    """What the selector names among the scope's own records."""
-    if selector.ids is not None:
+    """Return the tests for what the selector names among the scope's own records."""
+    if selector.ids:
         return _by_ids(engine, scope, selector.ids)
     if selector.everything:
-        tests = ErasureTests(memory=lambda _: True, message=lambda _: True, state=lambda _: True)
-    elif selector.session_id is not None:
-        tests = _by_session(selector.session_id)
-    elif selector.containing is not None:
-        tests = _by_text(checked_text(selector.containing, "The text", MAX_MEMORY_CHARS))
-    else:
-        tests = ErasureTests(entry=lambda _: True)
-    return _within(scope, tests)
+        return _all_of(engine, scope)
+    if selector.session_id is not None:
+        return _within(scope, _by_session(selector.session_id))
+    if selector.containing is not None:
+        text = checked_text(selector.containing, "The text", MAX_MEMORY_CHARS)
+        return _within(scope, _by_text(text, selector.inside_words))
+    # A waiting suggestion is stored in the archive, but the user does not see it there.
+    ledger = engine.read()
+    waiting = {entry.archive_id for entry in suggestions.waiting(engine.mode, ledger)}
+    return _within(scope, ErasureTests(entry=lambda entry: entry.archive_id not in waiting))
 
 
 def _by_session(session_id: str) -> ErasureTests:
@@ -214,6 +100,20 @@ def _by_session(session_id: str) -> ErasureTests:
     )
 
 
+def _by_text(text: str, inside_words: bool) -> ErasureTests:
+    containing = TextMatcher(text, inside_words)
+    return ErasureTests(
+        memory=containing.in_record,
+        message=containing.in_record,
+        state=containing.in_record,
+        summary=lambda summary: containing.in_text(summary.content),
+        loose=containing.in_json,
+        with_duplicates=True,
+        texts=(text,),
+        containing=containing,
+    )
+
+
 def _within(scope: Scope, tests: ErasureTests) -> ErasureTests:
     if not scope:
         return tests
@@ -223,29 +123,42 @@ def _within(scope: Scope, tests: ErasureTests) -> ErasureTests:
         entry=lambda entry: scope.owns(entry.memory) and tests.entry(entry),
         message=of_message and (lambda message: scope.owns(message) and of_message(message)),
         state=of_state and (lambda state: scope.owns(state) and of_state(state)),
-        copies=tests.copies,
+        with_duplicates=tests.with_duplicates,
         containing=tests.containing,
     )
 
 
-def _by_text(text: str) -> ErasureTests:
-    containing = TextMatcher(text)
+def _all_of(engine: Engine, scope: Scope) -> ErasureTests:
+    """Select the scope's own records, and the facts about the person that were said only there."""
+    said_here: set[str] = set()
+    said_elsewhere: set[str] = set()
+    for message in engine.store.messages(engine.user_id):
+        if not message.erased:
+            (said_here if scope.owns(message) else said_elsewhere).add(message.origin)
+
+    def came_only_from_here(memory: Memory) -> bool:
+        origins = set(memory.origins)
+        return not memory.project and bool(origins & said_here) and not origins & said_elsewhere
+
+    # A memory also stays if a person moved it out of the scope, or added it in their own words.
+    staying: set[str | None] = set()
+    for entry in engine.read().archive:
+        is_own = scope.owns(entry.memory)
+        was_moved_out = entry.ending in (Ending.AMENDED, Ending.UPDATED) and is_own
+        has_other_source = not (is_own or came_only_from_here(entry.memory))
+        if was_moved_out or (entry.ending is Ending.MERGED and has_other_source):
+            staying.add(entry.successor)
     return ErasureTests(
-        memory=containing.in_record,
-        message=containing.in_record,
-        state=containing.in_record,
-        summary=lambda summary: containing.in_text(summary.content),
-        loose=containing.in_json,
-        copies=True,
-        texts=(text,),
-        containing=containing,
+        memory=lambda m: scope.owns(m) or (came_only_from_here(m) and m.id not in staying),
+        message=scope.owns,
+        state=scope.owns,
     )
 
 
 def _by_ids(engine: Engine, scope: Scope, ids: tuple[str, ...]) -> ErasureTests:
     ledger = engine.read()
     found: set[str] = set()
-    messages: list[Message] = []
+    message_origins: set[str] = set()
     for given in ids:
         if stored_id := memories.seen_id(ledger, scope, given):
             found.add(stored_id)
@@ -258,19 +171,42 @@ def _by_ids(engine: Engine, scope: Scope, ids: tuple[str, ...]) -> ErasureTests:
                 f"Messages of several projects or agents have the id {given[:80]!r}. "
                 "Say whose with `project=` and `agent=`."
             )
-        messages += named
+        message_origins.update(message.origin for message in named)
     unreadable = [record.raw for record in ledger.unreadable if record.id in found]
+    chosen = [memory for memory in ledger.all_versions() if memory.id in found]
+    found |= _same_statements(engine, ledger, chosen)
+    quotations = [TextMatcher(engine.mode.text(m).rstrip(".!")) for m in chosen if m.sources]
     return ErasureTests(
         memory=lambda memory: memory.id in found,
         entry=lambda entry: entry.archive_id in found,
-        message=(lambda message: message in messages) if messages else None,
+        message=(lambda message: message.origin in message_origins) if message_origins else None,
+        summary=lambda summary: any(each.in_text(summary.content) for each in quotations),
         loose=lambda value: value in unreadable,
-        copies=True,
+        with_duplicates=True,
+        strikes=True,
     )
 
 
+def _same_statements(engine: Engine, ledger: Ledger, chosen: list[Memory]) -> set[str]:
+    """Return the ids of retired memories and suggestions that drew these words from one message."""
+    texts = defaultdict(list)
+    for memory in chosen:
+        for origin in memory.origins if memory.sources else ():
+            texts[origin].append(folded(engine.mode.text(memory)))
+    ids = set()
+    for entry in ledger.archive:
+        memory = entry.memory
+        others = [text for origin in memory.origins for text in texts.get(origin, ())]
+        if others and memory.id not in ledger.memories:
+            own = folded(engine.mode.text(memory))
+            was_promoted = entry.ending is Ending.SUGGESTED and entry.restored_by
+            if was_promoted or any(own in other or other in own for other in others):
+                ids.add(memory.id)
+    return ids
+
+
 def with_linked_items(engine: Engine, tests: ErasureTests) -> ErasureTests:
-    """A framework's item is a state and a current memory that names it. Each takes the other."""
+    """Widen the tests, so that a framework's item goes whole: both its state and its memory."""
 
     def link(memory: Memory) -> tuple[str, Scope]:
         return str(memory.metadata.get(KEPT_FOR, "")), Scope.of(memory)
@@ -288,14 +224,49 @@ def with_linked_items(engine: Engine, tests: ErasureTests) -> ErasureTests:
 
 
 def passing_messages(engine: Engine, tests: ErasureTests) -> list[Message]:
-    """The history is not read unless there is a test for it."""
+    """Return the messages that are to be erased."""
     if tests.message is None:
         return []
     return [m for m in engine.store.messages(engine.user_id) if not m.erased and tests.message(m)]
 
 
 def passing_states(engine: Engine, tests: ErasureTests) -> list[State]:
-    """As `passing_messages`, for saved states."""
+    """Return the saved states that are to be erased, with their values that lost in a merge."""
     if tests.state is None:
         return []
-    return [s for s in engine.store.states(engine.user_id) if not s.removed and tests.state(s)]
+    states = [state for state in engine.store.states(engine.user_id) if not state.removed]
+    keys = {state.key for state in states if tests.state(state)}
+    return [state for state in states if state.key in keys or key_that_lost(state) in keys]
+
+
+def passing_versions(ledger: Ledger, tests: ErasureTests) -> tuple[set[str], list[Archived]]:
+    """Return the ids of the memories that go whole, and the earlier versions that go alone."""
+    picked = [e for e in ledger.archive if tests.memory(e.memory) or tests.entry(e)]
+    whole = {memory.id for memory in ledger.memories.values() if tests.memory(memory)}
+    # A retired memory goes whole when its last version goes.
+    last = {entry.memory.id: entry for entry in ledger.archive}
+    whole |= {e.memory.id for e in picked if last[e.memory.id] is e} - ledger.memories.keys()
+    whole = _with_predecessors(ledger, whole, tests.with_duplicates)
+    alone = {entry.archive_id: entry for entry in picked if entry.memory.id not in whole}
+    # The version before a change of tags has the same text, so it goes too.
+    texts = {(entry.memory.id, repr(entry.memory.content)) for entry in alone.values()}
+    for entry in ledger.archive:
+        has_same_text = (entry.memory.id, repr(entry.memory.content)) in texts
+        if entry.ending is Ending.AMENDED and has_same_text:
+            alone[entry.archive_id] = entry
+    return whole, list(alone.values())
+
+
+def _with_predecessors(ledger: Ledger, ids: set[str], with_duplicates: bool) -> set[str]:
+    """Add the ids under which the same text was stored before, such as a card's former keys."""
+    endings = [Ending.AMENDED, Ending.UPDATED]
+    if with_duplicates:
+        endings += [Ending.MERGED, Ending.UNDONE]
+    predecessors = defaultdict(list)
+    for entry in ledger.archive:
+        if entry.ending in endings and entry.memory.id not in ledger.memories:
+            predecessors[entry.successor].append(entry.memory.id)
+    found = list(ids)
+    for memory_id in found:
+        found += predecessors.pop(memory_id, [])
+    return set(found)

@@ -9,12 +9,14 @@ from user_memory.core.errors import TransferError
 from user_memory.core.ledger import Ledger
 from user_memory.core.records import Json, Message, digest
 from user_memory.engine import Engine
+from user_memory.erasure.marks import Erasures
+from user_memory.erasure.wording import struck_in_both
 from user_memory.storage.base import MemoryStore, no_state
 from user_memory.storage.in_memory import InMemoryMemoryStore
 from user_memory.storage.state import State
-from user_memory.sync.states import merge_states
+from user_memory.sync.merging import merge_states
 
-# A copy is marked with the state and the store that it was made from.
+# Keys of a copy's `progress`: digests of the ledger and of the store that it was made from.
 _MARK, _MADE_FROM = "migrated", "migrated_from"
 _BATCH = 1000
 
@@ -41,16 +43,17 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
             with target.transaction(Ledger(user_id, "", "")) as copy:
                 if copy.layout:
                     _is_newer(ledger, copy, source)  # again, now under the lock
-                marks = {_MARK: _state(ledger), _MADE_FROM: digest(source.location)}
+                marks = {_MARK: _ledger_digest(ledger), _MADE_FROM: digest(source.location)}
                 overwrite(copy, replace(ledger, progress=ledger.progress | marks))
         saved = merge_states(target, user_id, states)
 
     arrived = target.read(user_id)
+    is_same_ledger = ledger and arrived and _ledger_digest(arrived) == _ledger_digest(ledger)
     if (
         target.last_seq(user_id) < last_seq
         or _revised_messages(user_id, source, target, last_seq)
         or merge_states(target, user_id, states, dry_run=True)
-        or (ledger and wanted and not (arrived and _state(arrived) == _state(ledger)))
+        or (wanted and not is_same_ledger)
     ):
         raise TransferError(f"The copy of {user_id} differs from the source. Run migrate again.")
     return {
@@ -73,7 +76,7 @@ def scratch_copy(engine: Engine) -> Engine:
 
 
 def _check_states(user_id: str, states: list[State], target: MemoryStore) -> None:
-    """A later save that did not count on from the other side's would replace a value unseen."""
+    """Refuse a state that both stores have changed, since one value would be lost unseen."""
     if states and not target.keeps_state:
         raise no_state(target)
     held = {state.key: state for state in target.states(user_id) if not state.removed}
@@ -86,7 +89,7 @@ def _check_states(user_id: str, states: list[State], target: MemoryStore) -> Non
 
 
 def _drop_indexes(user_id: str, store: MemoryStore) -> None:
-    """What was erased at the source must not linger in them."""
+    """Delete the target's indexes, which may hold what was erased at the source."""
     from user_memory.search.vector_search import VectorSearch
 
     VectorSearch(store, user_id).clear()
@@ -95,7 +98,7 @@ def _drop_indexes(user_id: str, store: MemoryStore) -> None:
         cache.delete(name)
 
 
-def _state(ledger: Ledger) -> str:
+def _ledger_digest(ledger: Ledger) -> str:
     # Cards come back from a file grouped by category, so the order of memories cannot count.
     memories = dict(sorted(ledger.memories.items()))
     progress = {k: v for k, v in ledger.progress.items() if k not in (_MARK, _MADE_FROM)}
@@ -113,20 +116,28 @@ def _diverged(user_id: str) -> TransferError:
 
 
 def _is_newer(ours: Ledger, theirs: Ledger | None, source: MemoryStore) -> bool:
+    """Tell whether the source's ledger is to replace the target's. Raise if both have changed."""
     if theirs is None:
         return True
-    our_state, their_state = _state(ours), _state(theirs)
-    if our_state in (their_state, theirs.progress.get(_MARK)):
+    if _has_erased_all(ours, theirs):
+        return True
+    our_digest, their_digest = _ledger_digest(ours), _ledger_digest(theirs)
+    if our_digest in (their_digest, theirs.progress.get(_MARK)):
         return False
     their_marks = (theirs.progress.get(_MARK), theirs.progress.get(_MADE_FROM))
-    theirs_is_our_old_copy = their_marks == (their_state, digest(source.location))
-    if theirs_is_our_old_copy or their_state == ours.progress.get(_MARK):
+    theirs_is_our_old_copy = their_marks == (their_digest, digest(source.location))
+    if theirs_is_our_old_copy or their_digest == ours.progress.get(_MARK):
         return True
     raise _diverged(ours.user_id)
 
 
+def _has_erased_all(ours: Ledger, theirs: Ledger) -> bool:
+    erasures = Erasures(ours, theirs)
+    return ours.is_vacated and bool(erasures) and all(map(erasures.cover, theirs.all_versions()))
+
+
 def _numbered(store: MemoryStore, user_id: str, after: int, last_seq: int) -> Iterator[Message]:
-    """With a blank for each number that a hand edit removed, so that the others keep theirs."""
+    """Yield the messages, and a tombstone for each gap, so that all keep their numbers."""
     for message in store.messages(user_id, after):
         if message.seq > last_seq:
             return
@@ -139,12 +150,13 @@ def _numbered(store: MemoryStore, user_id: str, after: int, last_seq: int) -> It
 def _revised_messages(
     user_id: str, source: MemoryStore, target: MemoryStore, last_seq: int
 ) -> list[Message]:
-    """Those that both sides have, and that the source has since archived, restored or erased."""
+    """Return the messages of both stores that the source has since changed or erased."""
     sides = (_numbered(store, user_id, 0, last_seq) for store in (source, target))
     revised = []
     for ours, theirs in zip(*sides, strict=False):
         if ours.origin != theirs.origin and digest(ours.seq) not in (ours.erased, theirs.erased):
             raise _diverged(user_id)
-        if ours != theirs and not theirs.erased:
-            revised.append(ours)
+        merged = ours if ours.erased else struck_in_both(ours, theirs)
+        if merged != theirs and not theirs.erased:
+            revised.append(merged)
     return revised

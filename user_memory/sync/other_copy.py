@@ -48,12 +48,12 @@ def _refusing() -> Iterator[None]:
 
 @lru_cache(4)
 def _holds_histories(folder: Path, _changed_at: int) -> bool:
-    """Cached, as a listing for each of many users would take the square of their number."""
+    """Tell whether histories lie in the folder. Listing it anew for each user would be slow."""
     return any(name.endswith((SUFFIX, ORIGINAL_SUFFIX)) for name in names_in(folder))
 
 
 def _store_at(folder: Path) -> JSONMemoryStore:
-    """The folder itself, or the two of the default settings in it or in its `data`."""
+    """Return the store in the folder, or in the default folders inside it or inside its `data`."""
     inner = [parent / _MEMORIES for parent in (folder, folder / "data")]
     inner = [each for each in inner if each.is_dir() or each.with_name(_HISTORIES).is_dir()]
     if inner and not JSONMemoryStore(folder).users():
@@ -65,14 +65,14 @@ def _store_at(folder: Path) -> JSONMemoryStore:
 
 
 def checked_place(path: PathLike) -> Path:
-    """Where the other copy is. An unset variable must not mean the current folder."""
+    """Return the other copy's path. An unset shell variable must not mean the current folder."""
     if path == "":
         raise InvalidInputError("The path is empty. Name a folder or a file.")
     return expanded(path)
 
 
 def users_at(path: Path) -> list[str]:
-    """Everyone of whom the folder or the file holds something. Nobody is an error."""
+    """Return the users of whom the folder or the file holds something. There must be one."""
     if not path.is_dir():
         return [read_store_file(path).user_id]
     with _refusing():
@@ -83,7 +83,7 @@ def users_at(path: Path) -> list[str]:
 
 
 def read_copy(path: Path, user_id: str) -> OtherCopy:
-    """All that is there of the user. Any damage is refused, as what it hides would not travel."""
+    """Return all that is there of the user. Damage is refused, since it may hide an erasure."""
     if not path.is_dir():
         other = read_store_file(path)
         if other.user_id != user_id:
@@ -105,7 +105,7 @@ def read_copy(path: Path, user_id: str) -> OtherCopy:
 
 
 def read_store_file(path: Path, name: str | None = None) -> OtherCopy:
-    """A memory file, a history or a saved state, told by its content. Errors call it `name`."""
+    """Read a memory file, a history or a saved state. Errors call the file `name`."""
     shown = Path(name) if name else path
     with _refusing():
         if not path.is_file():
