@@ -384,7 +384,6 @@ def erase_command(
 
     Example: user-memory erase --containing "old address" --dry-run
     """
-    refuse_blank("--session", [session])
     # With --all the user's file is not read here, since damage must not stand in the way.
     memory = run.memory() if everything else run.existing_memory()
     if everything and not run.is_known_user():
@@ -408,12 +407,12 @@ def erase_command(
             raise InvalidInputError(
                 f"This would destroy {_extent(rehearsal)} for good. Add --yes to go on."
             )
-        for match in rehearsal.matches:
-            run.out.notice(_preview_line(match, containing))
+        for line in listed([_preview_line(match, containing) for match in rehearsal.matches]):
+            run.out.notice(line)
         typer.confirm(f"Destroy {_extent(rehearsal)} for good?", abort=True, err=True)
     report = memory.erase(**selector, dry_run=dry_run)
     lines = [f"{'Would erase' if dry_run else 'Erased'} {_extent(report)}."]
-    lines += [_preview_line(match, containing) for match in report.matches]
+    lines += listed([_preview_line(match, containing) for match in report.matches])
     if report.inside_words:
         lines.append(
             f"Left alone: {counted(report.inside_words, 'record')} with the text inside a word. "
@@ -430,13 +429,13 @@ def erase_command(
 
 def _preview_line(match: Json, containing: str | None) -> str:
     if containing is None:
-        return f"  {match['text']}"
+        return str(match["text"])
     if match["part"] is None:
-        return f"  {match['text']} (it goes with a {match['kind']} that matches)"
+        return f"{match['text']} (it goes with a {match['kind']} that matches)"
     if match["part"] == "text" and match["passage"] not in match["text"]:
-        return f"  {match['passage']} (in the {match['kind']}'s text)"
+        return f"{match['passage']} (in the {match['kind']}'s text)"
     passage = "" if match["part"] == "text" else f": {match['passage']}"
-    return f"  {match['text']} (in the {match['kind']}'s {match['part']}{passage})"
+    return f"{match['text']} (in the {match['kind']}'s {match['part']}{passage})"
 
 
 def _extent(report: "EraseReport") -> str:

@@ -21,8 +21,7 @@ from user_memory.core.records import Json
 from user_memory.core.settings import SETTINGS, Settings, Source
 from user_memory.learning.position import known_keys
 from user_memory.search.embeddings import model_state
-from user_memory.sync.recovery import LOSS
-from user_memory.sync.repair import find_conflict_copies
+from user_memory.sync.repair import LOSS, find_conflict_copies
 
 logger = logging.getLogger(__name__)
 

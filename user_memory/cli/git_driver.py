@@ -5,7 +5,7 @@ from pathlib import Path
 
 from user_memory.cli.output import print_error
 from user_memory.core.errors import UserMemoryError
-from user_memory.sync.files import merged_file
+from user_memory.sync.git import merged_file
 
 
 def main(ancestor: str, ours: str, theirs: str, name: str) -> int:

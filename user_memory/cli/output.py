@@ -51,7 +51,9 @@ def counted(number: int, noun: str) -> str:
 
 def listed(texts: Sequence[str]) -> list[str]:
     """Return the texts as indented lines. A long list is cut short."""
-    lines = [f"  {shortened(text)}" for text in texts[:_MOST_LINES_LISTED]]
+    lines = [
+        f"  {shortened(text, 2 * _TERMINAL_CELL_CHARS)}" for text in texts[:_MOST_LINES_LISTED]
+    ]
     if left_out := len(texts) - len(lines):
         lines.append(f"  and {left_out:,} more, which --json shows")
     return lines
