@@ -1,1 +1,0 @@
-"""These modules have moved up, into `imports`."""
