@@ -14,6 +14,7 @@ from user_memory import MemoryClient
 from user_memory.adapters.mcp_server import build_server
 from user_memory.core.ledger import review_id
 from user_memory.core.records import Review
+from user_memory.suggestions import suggest
 
 
 def served(cli, scenario, *options, cwd="/"):
@@ -269,3 +270,16 @@ def test_a_projects_expiry_does_not_end_what_holds_everywhere(tools, words_only)
     tools("add_memory", content="Is vegetarian")
     again = tools("add_memory", content="Is vegetarian", project="site", expires="2999-01-01")
     assert (again["already_stored"], again["expires_at"]) == (True, None)
+
+
+def test_suggestions_are_listed_and_decided(tools, words_only):
+    engine = tools.memory.engine
+    with engine.edit("process", "") as edit:
+        for text in ("Keeps bees", "Is a wizard"):
+            suggest(edit, engine.mode.draft(text, confidence=0.5))
+    waiting = {each["content"]: each["id"] for each in tools("list_reviews")["suggestions"]}
+    assert tools.found("bees") == set()
+    assert tools("decide_review", review_id=waiting["Keeps bees"], accept=True)["accepted"]
+    assert not tools("decide_review", review_id=waiting["Is a wizard"], accept=False)["accepted"]
+    assert (tools.texts(), tools("list_reviews")["suggestions"]) == (["Keeps bees"], [])
+    assert "under review" in tools.refusal("decide_review", review_id="gone", accept=True)

@@ -24,7 +24,7 @@ MemoryFor = Callable[[str | None, str | None], UserMemory]
 
 _SESSION = "mcp"
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-# Whatever these displace goes to the archive.
+# No tool destroys, since whatever one displaces goes to the archive.
 _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 
 MemoryId = Annotated[str, Field(description="A whole id, as another tool gave it.")]
@@ -42,7 +42,7 @@ def _for_the_model() -> Iterator[None]:
     try:
         yield
     except UserMemoryError as error:
-        raise ToolError(str(error)) from None  # the only kind whose text the model is shown
+        raise ToolError(str(error)) from None  # The model sees the text of no other error.
 
 
 def _refuse_secrets(*texts: str) -> None:
@@ -54,7 +54,7 @@ def _refuse_secrets(*texts: str) -> None:
 
 
 def build_server(memory_for: MemoryFor) -> MCPServer:
-    """The server, not yet running. `memory_for(project, agent)` is called for each request."""
+    """Return the server, not yet running. Each request calls `memory_for(project, agent)`."""
     server = MCPServer(
         "user-memory",
         version=__version__,
@@ -148,6 +148,19 @@ def _add_reading_tools(server: MCPServer, memory_for: MemoryFor) -> None:
         conversation."""
         with _for_the_model():
             return memory_for(project, agent).context(query, max_tokens=max_tokens, within=scope)
+
+    @server.tool(annotations=_READS)
+    def recap(
+        query: Annotated[str | None, Field(description="A matter, a file or an error.")] = None,
+        limit: Annotated[int, Field(ge=1, le=20)] = 5,
+        branch: Annotated[str | None, Field(description="The git branch to put first.")] = None,
+        project: Project = None,
+    ) -> Json:
+        """Get what was asked, done and left open in earlier conversations: the latest ones, or
+        those that match `query`. Use it when the user refers to earlier work."""
+        with _for_the_model():
+            recaps = memory_for(project, None).recaps(query, limit=limit, branch=branch)
+            return {"recaps": [each.to_dict() for each in recaps]}
 
     @server.tool(annotations=_READS)
     def about(

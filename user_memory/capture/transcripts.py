@@ -130,11 +130,6 @@ def _withhold(
     return withheld
 
 
-def pass_over(unread: Iterable[Session], scope: Scope) -> None:
-    """Never take what was said until now in those of the sessions that are the scope's own."""
-    _withhold(unread, lambda reading: filter(scope.owns, reading.new()))
-
-
 def withhold_while_off(sessions: Iterable[Session]) -> None:
     """Keep out for good what these sessions hold from where, or while, capture is off."""
     _withhold(sessions, _Reading.where_capture_is_off)

@@ -127,13 +127,16 @@ def _handle(run: Invocation, folder: Path, default_name: str | None, installed: 
     if len(data) > _MOST_INPUT_BYTES:
         raise LimitError(f"An event was larger than {_MOST_INPUT_BYTES >> 20} MiB.")
     event = hooks.read_event(data, default_name)
+    host = Path(installed).stem if installed else ""
     # Cursor runs Claude Code's hooks beside its own.
-    is_borrowed = event.is_from_cursor and installed and Path(installed).stem != "cursor"
+    is_borrowed = event.is_from_cursor and host not in ("", "cursor")
     if event.moment is None or is_borrowed:
         return False
 
     captures = os.environ.get(_CAPTURE, "").strip().lower() not in ("off", "0", "false", "no")
-    caller = hooks.Caller(run.client, run.user, run.mode, run.project, run.agent, folder, captures)
+    caller = hooks.Caller(
+        run.client, run.user, run.mode, run.project, run.agent, folder, captures, host
+    )
     session = hooks.note_session(caller, event)
     if hooks.needs_catching_up(caller, event, session):
         if not event.name and event.moment is not Moment.START:
@@ -149,10 +152,12 @@ def _handle(run: Invocation, folder: Path, default_name: str | None, installed: 
 def _catch_up(run: Invocation) -> None:
     """Import every unread transcript, and learn. What fails is still to do the next time."""
     from user_memory.capture.transcripts import import_unread
+    from user_memory.recall.conversations import ConversationIndex
 
     memory = run.client.user(run.user, mode=run.mode)
     sessions = Sessions(run.store.location, run.user)
     import_unread(memory.engine, sessions)
+    ConversationIndex(memory.engine).update()
     memory.learn()
     if sessions.unlearned.exists():
         sessions.unlearned.unlink(missing_ok=True)
@@ -240,6 +245,7 @@ def mcp_command(
         return run.client.user(run.user, project=place, agent=agent or run.agent, mode=run.mode)
 
     memory_for(None, None)  # Wrong settings must stop it now, while the host shows errors.
+    run.name_services(searches=True, history=True)
     with _stdout_diverted():  # Once the server runs, the SDK does the same.
         from user_memory.adapters.mcp_server import build_server
 

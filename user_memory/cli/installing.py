@@ -1,9 +1,14 @@
-"""The commands that put memory into a host and take it out, and what `doctor` says of it."""
+"""The commands that a user of a coding agent types: `install`, `uninstall`, `recap` and `share`.
+
+What `doctor` says of the hosts is here too.
+"""
 
 import logging
 import os
 import shlex
+from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,15 +18,24 @@ from user_memory.adapters.hosts import HOSTS, Host, installation
 from user_memory.adapters.hosts.settings_file import save_all
 from user_memory.cli.hook import host_environment, host_options
 from user_memory.cli.invocation import DryRun, Invocation
+from user_memory.cli.output import counted
 from user_memory.config import user_config_file
 from user_memory.core.errors import InvalidInputError, MissingExtraError, ProviderError
 from user_memory.core.records import Json
-from user_memory.core.settings import preset_named
+from user_memory.core.scope import current_branch, in_repository, project_root
+from user_memory.core.settings import HOST_PROVIDERS, preset_named
+from user_memory.core.times import day
+from user_memory.reports import Recap
 from user_memory.storage.files import disk_errors
 
 logger = logging.getLogger(__name__)
 
 _GIT = "git"
+_FILES_SHOWN = 12
+_WHAT_A_LOGIN_COSTS = (
+    "That sends it your prompts, its replies and your memories, but no file, in about two more "
+    "requests for each conversation. They count against your plan's limits or are billed to you."
+)
 HostName = Annotated[
     str, typer.Argument(metavar="HOST", help=f"{', '.join(HOSTS)}; or git, to merge the store.")
 ]
@@ -83,6 +97,84 @@ def uninstall_command(run: Invocation, name: HostName, dry_run: DryRun = False) 
     last = "The memories stay; `erase` destroys them." if lines else f"{host.title} was not set up."
     report = {"host": name, "dry_run": dry_run, "changed": list(changed.values())}
     run.out.report(report, *lines, last)
+
+
+def recap_command(
+    run: Invocation,
+    query: Annotated[
+        str | None, typer.Argument(help="Show the conversations that dealt with this.")
+    ] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to show.")] = 5,
+) -> None:
+    """Show what was asked, done and left open in the latest conversations of this project.
+
+    Outside a repository, a folder that has no conversations shows those of every project.
+
+    Example: user-memory recap "flaky checkout test"
+    """
+    folder = Path.cwd()
+    memory = run.client.user(
+        run.user, project=run.project or folder, agent=run.agent, mode=run.mode
+    )
+    if not (run.project or in_repository(folder) or memory.recaps(limit=1)):
+        memory = run.memory()
+    branch = current_branch(folder) if memory.project and run.project in (None, ".") else None
+    recaps = memory.recaps(query, limit=limit, branch=branch)
+    if not recaps:
+        where = f" in {memory.project}" if memory.project else ""
+        run.out.notice(f"No conversation{where} {'matches' if query else 'is recorded'}.")
+    lines = [line for recap in recaps for line in ("", *_recap_lines(recap))]
+    run.out.report([recap.to_dict() for recap in recaps], *lines[1:])
+
+
+def _recap_lines(recap: Recap) -> Iterator[str]:
+    place = " on ".join(filter(None, (recap.project, recap.branch)))
+    yield "  ".join(filter(None, (day(recap.ended_at), place, f"(session {recap.session_id})")))
+    more = len(recap.files) - _FILES_SHOWN
+    parts = {
+        "Asked": recap.asked,
+        "Changed": [", ".join(recap.files[:_FILES_SHOWN]) + (f" and {more} more" * (more > 0))],
+        "Commit": recap.commits,
+        "Pull request": recap.pull_requests,
+        "Summary" if recap.summary else "Last reply": [recap.summary or recap.last_reply],
+        "Open": recap.still_open,
+    }
+    for label, texts in parts.items():
+        yield from (f"  {label}: {text}" for text in texts if text)
+
+
+def share_command(
+    run: Invocation,
+    file: Annotated[
+        str | None, typer.Argument(help="By default, AGENTS.md at the top of this repository.")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Write this project's facts into a marked block of AGENTS.md, to review and commit.
+
+    Example: user-memory share --dry-run
+    """
+    from user_memory.recall.sharing import DEFAULT_FILE
+
+    folder = Path.cwd()
+    memory = run.client.user(
+        run.user, project=run.project or folder, agent=run.agent, mode=run.mode
+    )
+    path = project_root(folder) / DEFAULT_FILE
+    if file is None and not path.resolve().is_relative_to(path.parent):
+        raise InvalidInputError(f"{path} links to a file outside this project. Name the file.")
+    report = memory.share(path if file is None else file, dry_run=dry_run)
+    lines = [f"+ {fact}" for fact in report.added] + [f"- {fact}" for fact in report.removed]
+    if lines:
+        verb = "Would write" if dry_run else "Wrote"
+        facts = counted(report.facts, "fact")
+        lines.append(f"{verb} {facts} to {report.file}. Review the change before you commit it.")
+    else:
+        lines = [f"{report.file} is up to date." if report.facts else "There is no fact to share."]
+    if report.held_back:
+        held = counted(len(report.held_back), "memory")
+        lines.append(f"Left out {held} as personal, secret or possibly outdated.")
+    run.out.report(report.to_dict(), *lines)
 
 
 def check_hosts() -> tuple[Json, list[str], list[str]]:
@@ -147,7 +239,16 @@ def _what_is_recorded(run: Invocation, host: Host) -> list[str]:
     sent = (
         f"Text is sent to {' and '.join(receivers)}" if receivers else "No other service gets text"
     )
-    return [*lines, f"{host.title}'s model sees the memories that it is given. {sent}."]
+    lines.append(f"{host.title}'s model sees the memories that it is given. {sent}.")
+    if settings.provider in HOST_PROVIDERS:
+        lines.append(f"Learning runs {settings.provider} under your login. {_WHAT_A_LOGIN_COSTS}")
+    elif host.name in HOST_PROVIDERS and not settings.provider:
+        lines += [
+            "",
+            f"Learning is offline. To let {host.title}'s own model learn and write recaps, with no "
+            f"key, put PROVIDER={host.name} in {user_config_file()}. {_WHAT_A_LOGIN_COSTS}",
+        ]
+    return lines
 
 
 def fetch_models(run: Invocation) -> None:

@@ -1,11 +1,12 @@
 """A coding agent's hooks: reading an event of its host, and doing what the event calls for.
 
-Events have Claude Code's shape, which Codex shares, or Cursor's. Nothing here writes to the store
-or waits for those who do, since the user is waiting for the hook.
+Events have Claude Code's shape, which Codex shares, or Cursor's. Nothing here takes the store's
+lock or learns, since the user is waiting for the hook.
 """
 
 import json
 import re
+import time
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from user_memory.client import MemoryClient
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.scope import in_repository, project_scope
 
+_IMPORT_WAIT_SECONDS = 2
 _BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:[/\\])")  # Cursor writes C:\Users as /c:/Users.
 
 
@@ -102,6 +104,7 @@ class Caller(NamedTuple):
     Attributes:
         project: A project that takes the place of the folder's.
         captures: False if the host was started with MEMORY_CAPTURE=off.
+        host: The name of the host that `install` wrote the hook for, or "".
     """
 
     client: MemoryClient
@@ -111,6 +114,7 @@ class Caller(NamedTuple):
     agent: str | None
     current_folder: Path
     captures: bool
+    host: str
 
     @property
     def sessions(self) -> Sessions:
@@ -167,14 +171,27 @@ def context_for(caller: Caller, event: Event, session: Session) -> str:
 
     place = _place(caller, event, session)
     memory = caller.client.user(caller.user_id, project=place, agent=caller.agent, mode=caller.mode)
+    folder = caller.current_folder / (event.folder or session.folder)
+    audience = context.Audience(event.session, folder, caller.host, set(session.given))
     if event.moment is Moment.START:
-        text, given = context.overview(memory, caller.client.settings.max_context_length)
+        _wait_for_imports(caller, session)
+        told = context.overview(memory, audience)
     else:
-        text, given = context.reminders(memory, memory.scope, event.prompt, session.given)
-    if given and event.session:
-        session.given = list(dict.fromkeys((*session.given, *given)))
+        told = context.reminders(memory, audience, event.prompt)
+    if told.marks and event.session:
+        session.given = list(dict.fromkeys((*session.given, *told.marks)))
         session.save()
-    return text
+    return told.text
+
+
+def _wait_for_imports(caller: Caller, session: Session) -> None:
+    """Wait briefly for the project's last conversation, which `/clear` ended a moment ago."""
+    unread = (each for each in caller.sessions.unread() if each.key != session.key)
+    waiting = [(each, each.bookmark()) for each in unread if each.project == session.project]
+    deadline = time.monotonic() + _IMPORT_WAIT_SECONDS
+    for each, bookmark in waiting:
+        while each.is_unread() and each.bookmark() == bookmark and time.monotonic() < deadline:
+            time.sleep(0.02)
 
 
 def _place(caller: Caller, event: Event, session: Session) -> str | Path:

@@ -37,7 +37,10 @@ def note(problem: str) -> None:
 
 def describe(error: BaseException) -> str:
     """Describe an error without quoting the user, as another library's message might."""
-    if isinstance(error, ProviderError):
+    from user_memory.models.endpoint import ProviderUnavailableError
+
+    # A provider's complaint about a request may quote it. One about a login or a limit does not.
+    if isinstance(error, ProviderError) and not isinstance(error, ProviderUnavailableError):
         return "A model or a service failed. `user-memory process` or `query` tells why."
     if isinstance(error, UserMemoryError | OSError):
         return str(error)
