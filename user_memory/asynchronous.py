@@ -55,6 +55,8 @@ class AsyncUserMemory:
     search = _awaitable(UserMemory.search, "reading")
     context = _awaitable(UserMemory.context, "reading")
     context_report = _awaitable(UserMemory.context_report, "reading")
+    recaps = _awaitable(UserMemory.recaps, "reading")
+    share = _awaitable(UserMemory.share, "writing")
     about = _awaitable(UserMemory.about, "reading")
     people = _awaitable(UserMemory.people, "reading")
     messages = _awaitable(UserMemory.messages, "reading")

@@ -492,8 +492,10 @@ class UserMemory:
                 hits.append(MemoryHit(**vars(result), score=round(score, 4)))
         if within != "memories":
             from user_memory import history
+            from user_memory.recall.recaps import with_answers
 
-            for message, score in history.find(engine, query, filters, limit, threshold):
+            said = history.find(engine, query, filters, limit, threshold)
+            for message, score in with_answers(engine, said, filters):
                 hits.append(MessageHit(**vars(stored_message(message)), score=round(score, 4)))
         return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
@@ -616,6 +618,20 @@ class UserMemory:
         from user_memory import past
 
         return past.sessions(self.engine, self.scope)
+
+    def recaps(
+        self, query: str | None = None, *, limit: int | None = 5, branch: str | None = None
+    ) -> builtins.list[reports.Recap]:
+        """Return what was asked, done and left open in the latest conversations, latest first.
+
+        Args:
+            query: Return the conversations that dealt with this instead, best first.
+            limit: The most recaps to return, or None for all.
+            branch: The git branch whose conversations come first.
+        """
+        from user_memory.recall.recaps import recaps
+
+        return recaps(self.engine, self.scope, query, checked_limit(limit), branch)
 
     def agents_session(self, session_id: str) -> AgentsSession:
         """Return a `Session` for the OpenAI Agents SDK, kept in the history and learned from."""
@@ -929,6 +945,23 @@ class UserMemory:
         "original-history".
         """
         return "".join(self.export_pieces(format))
+
+    def share(self, file: PathLike | None = None, *, dry_run: bool = False) -> reports.ShareReport:
+        """Write this project's facts into a marked block of a file, for the team to commit.
+
+        The rest of the file stays as it is. Facts about the user, and messages, are never shared.
+
+        Args:
+            file: Usually the repository's AGENTS.md. Without it, the block is only returned.
+            dry_run: Report what would change, and change nothing.
+
+        Raises:
+            InvalidInputError: There is no project, or the file's marks are damaged.
+        """
+        from user_memory.core.paths import expanded
+        from user_memory.recall.sharing import share
+
+        return share(self.engine, self.scope, None if file is None else expanded(file), dry_run)
 
     def export_pieces(self, format: str = "json") -> Iterator[str]:
         """Do as `export`, piece by piece, for a history that is too large to hold in memory."""
