@@ -52,6 +52,8 @@ RUNS = {
     "merge": ["merge copy"],
     "install": ["install claude-code --dry-run"],
     "uninstall": ["uninstall claude-code"],
+    "recap": ["recap bees"],
+    "share": ["share"],
     "capture": ["capture"],
     "token": ["token"],
     "demo": ["demo"],

@@ -39,7 +39,7 @@ _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "Keep facts current": {"consolidating": ("consolidate", "review")},
     "Move data": {"transferring": ("import", "export", "migrate", "merge")},
     "Connect agents and programs": {
-        "installing": ("install", "uninstall"),
+        "installing": ("install", "uninstall", "recap", "share"),
         "hook": ("capture", "hook", "mcp"),
         "http_server": ("serve", "token"),
     },
@@ -53,8 +53,8 @@ _UNSCOPED = {"users", "migrate", "merge", "doctor", "demo", "trust"}
 _UNSCOPED |= {"serve", "ui", "token", "install", "uninstall"}
 # These change nothing in a store, or only its search index.
 _READ_ONLY = {"list", "why", "log", "about", "people", "tags", "projects", "sessions", "users"}
-_READ_ONLY |= {"export"}
-_SEARCHING = {"query", "show"}
+_READ_ONLY |= {"export", "share"}
+_SEARCHING = {"query", "show", "recap"}
 # Scripts and hooks run these at every turn, so they must start at once.
 _FREQUENT = ("add", "query", "show", "list", "record", "consolidate", "hook")
 
