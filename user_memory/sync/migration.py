@@ -1,24 +1,31 @@
-"""Copying a user, whole, from one store to another."""
+"""Copying users whole from one store to another: migrating, and backing up a whole store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from itertools import islice
+from pathlib import Path
 
 from user_memory.core.edit import overwrite
-from user_memory.core.errors import TransferError
+from user_memory.core.errors import TransferError, UserMemoryError
 from user_memory.core.ledger import Ledger
+from user_memory.core.paths import make_private_folder
 from user_memory.core.records import Json, Message, digest
-from user_memory.engine import Engine
+from user_memory.core.scope import Scope
+from user_memory.engine import Engine, is_erased
 from user_memory.erasure.marks import Erasures
 from user_memory.erasure.wording import struck_in_both
+from user_memory.services import Services
 from user_memory.storage.base import MemoryStore, no_state
+from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.in_memory import InMemoryMemoryStore
-from user_memory.storage.state import State
-from user_memory.sync.merging import merge_states
+from user_memory.storage.json_store import JSONMemoryStore
+from user_memory.storage.state import TOKEN_KEEPER, State
+from user_memory.sync.merging import merge, merge_states
 
 # Keys of a copy's `progress`: digests of the ledger and of the store that it was made from.
 _MARK, _MADE_FROM = "migrated", "migrated_from"
 _BATCH = 1000
+_BACKUP_NOTE = "user-memory-backup.txt"  # It tells a backup from any other folder.
 
 
 def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json:
@@ -64,6 +71,60 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
         "states": sum(not state.removed for state in states),
         "changed": bool(wanted or copied or revised or saved),
     }
+
+
+def is_backup(folder: Path) -> bool:
+    """Tell whether `back_up` wrote this folder."""
+    return (folder / _BACKUP_NOTE).is_file()
+
+
+def back_up(store: MemoryStore, folder: Path) -> list[str]:
+    """Copy every user into a new folder or an earlier backup, and return their ids.
+
+    The backup is itself a store of files, so nothing is converted and nothing is lost.
+    """
+    backup = JSONMemoryStore(folder)
+    if not store.exists():
+        raise TransferError(f"There is no store in {store.location}. Check the path.")
+    with disk_errors("write in", folder):
+        is_taken = folder.exists() and any(folder.iterdir()) and not is_backup(folder)
+        if is_taken or backup.location == store.location:
+            raise TransferError(f"{folder} holds other files. Name a new or an empty folder.")
+        make_private_folder(folder)
+        write_whole(folder / _BACKUP_NOTE, [b"To restore this: user-memory import THIS_FOLDER\n"])
+    return _for_every_user(store, lambda user_id: migrate_user(user_id, store, backup))
+
+
+def restore(store: MemoryStore, services: Services, folder: Path, dry_run: bool) -> list[str]:
+    """Bring every user of a backup into the store, and return their ids.
+
+    A user whom the store has already is merged, so later changes and erasures stand.
+    """
+    if not is_backup(folder):
+        raise TransferError(f"{folder} is no backup of all users. Use `merge` for a plain copy.")
+    backup, present = JSONMemoryStore(folder), set(store.users())
+
+    def restore_user(user_id: str) -> None:
+        if user_id in present:
+            merge(Engine(store, user_id, services), Scope(), folder, dry_run)
+        elif not dry_run:
+            migrate_user(user_id, backup, store)
+
+    return _for_every_user(backup, restore_user)
+
+
+def _for_every_user(store: MemoryStore, copy: Callable[[str], object]) -> list[str]:
+    """Copy each user, and only then raise the failures, so that one user cannot stop the rest."""
+    users, failures = store.users(), []
+    for user_id in users:
+        try:
+            copy(user_id)
+        except UserMemoryError as error:
+            failures.append(f"{user_id}: {error}")
+    if failures:
+        count = f"{len(failures):,} of {len(users):,} users"
+        raise TransferError(f"{count} could not be copied. The first is {failures[0]}")
+    return [user for user in users if user != TOKEN_KEEPER and not is_erased(store, user)]
 
 
 def scratch_copy(engine: Engine) -> Engine:
