@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from itertools import islice
-from pathlib import Path
 
 from user_memory.core.edit import overwrite
 from user_memory.core.errors import TransferError, UserMemoryError
 from user_memory.core.ledger import Ledger
-from user_memory.core.paths import make_private_folder
+from user_memory.core.paths import PathLike, expanded, make_private_folder
 from user_memory.core.records import Json, Message, digest
 from user_memory.core.scope import Scope
 from user_memory.engine import Engine, is_erased
@@ -21,6 +20,7 @@ from user_memory.storage.in_memory import InMemoryMemoryStore
 from user_memory.storage.json_store import JSONMemoryStore
 from user_memory.storage.state import TOKEN_KEEPER, State
 from user_memory.sync.merging import merge, merge_states
+from user_memory.sync.other_copy import checked_place
 
 # Keys of a copy's `progress`: digests of the ledger and of the store that it was made from.
 _MARK, _MADE_FROM = "migrated", "migrated_from"
@@ -73,16 +73,17 @@ def migrate_user(user_id: str, source: MemoryStore, target: MemoryStore) -> Json
     }
 
 
-def is_backup(folder: Path) -> bool:
+def is_backup(folder: PathLike) -> bool:
     """Tell whether `back_up` wrote this folder."""
-    return (folder / _BACKUP_NOTE).is_file()
+    return (expanded(folder) / _BACKUP_NOTE).is_file()
 
 
-def back_up(store: MemoryStore, folder: Path) -> list[str]:
+def back_up(store: MemoryStore, place: PathLike) -> list[str]:
     """Copy every user into a new folder or an earlier backup, and return their ids.
 
     The backup is itself a store of files, so nothing is converted and nothing is lost.
     """
+    folder = checked_place(place)
     backup = JSONMemoryStore(folder)
     if not store.exists():
         raise TransferError(f"There is no store in {store.location}. Check the path.")
@@ -95,7 +96,7 @@ def back_up(store: MemoryStore, folder: Path) -> list[str]:
     return _for_every_user(store, lambda user_id: migrate_user(user_id, store, backup))
 
 
-def restore(store: MemoryStore, services: Services, folder: Path, dry_run: bool) -> list[str]:
+def restore(store: MemoryStore, services: Services, folder: PathLike, dry_run: bool) -> list[str]:
     """Bring every user of a backup into the store, and return their ids.
 
     A user whom the store has already is merged, so later changes and erasures stand.
