@@ -257,7 +257,7 @@ def test_a_store_path_that_is_a_file_is_a_clear_error(tmp_path):
         reopened(tmp_path / "file").add_memory("x")
 
 
-@pytest.mark.parametrize("version", ["original", "1", "2"])
+@pytest.mark.parametrize("version", ["original", "1", "2", "3"])
 @pytest.mark.parametrize("user", ["notes", "cards", "advanced"])
 def test_a_store_of_each_released_format_opens_whole(tmp_path, version, user):
     shutil.copytree(SAMPLES / version, tmp_path / "store")
@@ -278,7 +278,7 @@ def test_a_store_of_each_released_format_opens_whole(tmp_path, version, user):
     assert after["bookkeeping"]["archive"][:-1] == archive
 
 
-@pytest.mark.parametrize("version", ["original", "1", "2"])
+@pytest.mark.parametrize("version", ["original", "1", "2", "3"])
 def test_a_history_of_each_released_format_opens_and_grows(tmp_path, version):
     shutil.copytree(SAMPLES / version, tmp_path / "store")
     before = files_in(tmp_path / "store")

@@ -136,11 +136,17 @@ def test_every_command_uses_the_database(cli, url, connect, own_home, tmp_path):
     assert "Plays go" in texts(manager)
     start = {"hook_event_name": "SessionStart", "session_id": "s1", "cwd": "."}
     assert "Plays go" in run("hook", stdin=json.dumps(start), env={"XDG_STATE_HOME": str(tmp_path)})
+    assert "added directly" in run("why", "--id", note)
+    run("move", "--id", note, "--to-project", "site")
+    assert "site" in run("projects")
     run("demo")
     run("erase", "--all", "--yes")
     assert manager.store.users() == []
     # The server has its own tests on a database, and the others keep nothing in the store.
-    assert set(COMMANDS) - used == {"serve", "token", "install", "uninstall", "capture"}
+    assert set(COMMANDS) - used <= {
+        *("serve", "ui", "token"),
+        *("install", "uninstall", "capture", "trust", "recap", "share"),
+    }
     assert files_in(own_home) == {}
 
 
@@ -172,7 +178,7 @@ def test_processes_that_start_at_once_create_one_schema(pgvector, connect):
 
     run_at_once(*map(adding, "abcd"))
     assert sorted(texts(create_memory_manager("ann", store=connect(pgvector)))) == list("abcd")
-    assert sql(pgvector, "SELECT version FROM user_memory_schema") == [(1,), (2,)]
+    assert sql(pgvector, "SELECT version FROM user_memory_schema") == [(1,), (2,), (3,)]
     assert sql(pgvector, "SELECT count(*) FROM user_memory_vectors") == [(0,)]
 
 
