@@ -141,7 +141,7 @@ def test_every_command_uses_the_database(cli, url, connect, own_home, tmp_path):
     assert "site" in run("projects")
     run("demo")
     run("erase", "--all", "--yes")
-    assert manager.store.users() == []
+    assert tables_holding(manager.store, "nurse") == set()
     # The server has its own tests on a database, and the others keep nothing in the store.
     assert set(COMMANDS) - used <= {
         *("serve", "ui", "token"),
@@ -265,14 +265,15 @@ def test_erase_leaves_the_word_in_no_table(store):
 
 
 @on_both
-def test_erasing_a_user_leaves_only_the_other_users_rows(store):
+def test_erasing_a_user_leaves_only_a_mark_and_the_other_users_rows(store):
     for user in ("annabel", "robert"):
-        create_memory_manager(user, store=store).add_memory("Likes tea")
-        ConversationHistory(user, store=store).add_message("user", "Hello")
+        create_memory_manager(user, store=store).add_memory(f"Likes tea from {user[:3]}ville")
+        ConversationHistory(user, store=store).add_message("user", f"Hello, {user[:3]}ville")
         assert create_memory_manager(user, store=store).find("hot drinks")
     others = tables_holding(store, "robert")
     erase(create_memory_manager("annabel", store=store), everything=True)
-    assert tables_holding(store, "annabel") == set()
+    assert tables_holding(store, "annville") == set()
+    assert tables_holding(store, "annabel") == {"user_memory_users", "user_memory_messages"}
     assert tables_holding(store, "robert") == others
     assert not store.database.has_vectors or count_vectors(store) == 1
 
