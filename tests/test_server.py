@@ -425,3 +425,13 @@ def test_learning_takes_up_the_backlog_and_outlasts_a_failing_provider(tmp_path)
     assert 'user_memory_request_seconds_count{route="record",status="201"} 1.0' in metrics
     assert "user_memory_learning_tokens_total{" in metrics
     assert "rae" not in metrics and "bees" not in metrics
+
+
+def test_the_demo_serves_sample_data_for_every_view(own_home):
+    with serving("--ui", "--no-open", command="demo", READER_MODEL="none") as demo:
+        code = {"sign-in-code": demo.link.partition("#code=")[2]}
+        token = ok(demo.client(token=None).post("/page/sign-in", headers=code))["token"]
+        for path in ("/memories", "/suggestions", "/log", "/people", "/sessions", "/capture"):
+            assert ok(demo.client("demo", token).get(path)), path
+        assert demo.stop() == 0
+    assert files_holding(own_home, "Benji") == []

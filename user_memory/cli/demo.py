@@ -2,9 +2,11 @@
 
 import tempfile
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated
+from uuid import uuid4
 
 import typer
 
@@ -13,6 +15,7 @@ from user_memory.cli.consolidating import report_lines
 from user_memory.cli.http_server import OpenBrowser, Port, show_page
 from user_memory.cli.invocation import Invocation
 from user_memory.client import MemoryClient, UserMemory
+from user_memory.suggestions import suggest
 
 # Each session has its date and its facts. Each fact has the key that it gets in a card mode.
 _SESSIONS = {
@@ -49,8 +52,10 @@ _FACTS = (
     (180, "Maya's husband Tom teaches chemistry", "family.brother_in_law"),
     (150, "My dog Benji is afraid of fireworks", "home.dog"),
     (120, "My friend Jonas runs a bakery in Bath", "friends.jonas"),
+    (100, "I go running on Sunday mornings", "health.sport"),
     (60, "I moved to Bristol", "home.city"),
     (45, "Sold my tram pass, I drive the company van to work now", "work.commute"),
+    (30, "These days I mostly swim at the weekend", "health.weekend"),
     (20, "Maya can't stand coriander", "family.maya_dislikes"),
     (4, "Prefers short answers, with the code first", "style.answers"),
 )
@@ -79,6 +84,11 @@ _CONVERSATIONS = (
         ),
     ),
 )
+# Its suggestions, each with its confidence, by some words of the message that it comes from.
+_SUGGESTIONS = {
+    "take up baking": ("Wants to take up baking this winter", 0.7),
+    "for six": ("Often cooks for guests on Saturdays", 0.4),
+}
 
 
 def demo_command(
@@ -110,7 +120,7 @@ def _store_samples(run: Invocation, client: MemoryClient) -> None:
     memory = client.user(mode=run.mode)
     for days, text, key in _FACTS:
         is_card, tag = memory.engine.mode.layout != "notes", key.partition(".")[0]
-        at, pinned = _days_ago(days), tag == "health"
+        at, pinned = _days_ago(days), key == "health.allergy"
         memory.add(text, key=key if is_card else None, tags=tag, at=at, pinned=pinned)
     for days, session, project, turns in _CONVERSATIONS:
         for number, text in enumerate(turns):
@@ -119,6 +129,21 @@ def _store_samples(run: Invocation, client: MemoryClient) -> None:
     with run.out.progress("Reading") as progress:
         memory.learn(progress=progress)
         memory.consolidate(progress=progress)
+    _suggest_samples(memory)
+
+
+def _suggest_samples(memory: UserMemory) -> None:
+    """Fill the inbox. Left to learning, it would be empty whenever a model is sure or missing."""
+    engine, mode = memory.engine, memory.engine.mode
+    messages = list(engine.store.messages(engine.user_id))
+    for words, (text, confidence) in _SUGGESTIONS.items():
+        said = next(message for message in reversed(messages) if words in message.content)
+        draft = mode.draft(
+            mode.content_from(text), said.session_id, at=said.timestamp, confidence=confidence
+        )
+        draft = replace(draft, sources=(said.id,), origins=(said.origin,))
+        with engine.edit("process", "suggested a memory") as edit:
+            suggest(edit, replace(draft, id=draft.id or str(uuid4())))
 
 
 def _tell_story(run: Invocation, memory: UserMemory) -> None:

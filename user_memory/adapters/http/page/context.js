@@ -16,7 +16,7 @@ const SOURCES = [
 async function leftOutOf(report, query, project) {
   const limit = report.ids.length + MOST_LEFT_OUT;
   const candidates = query
-    ? (await api.post("/search", { query, project, limit })).results
+    ? (await api.post("/search", { query, project, limit, threshold: 0 })).results
     : await api.latest("/memories", { project, limit });
   const included = new Set(report.ids);
   return candidates.filter((memory) => !included.has(memory.id)).slice(0, MOST_LEFT_OUT);

@@ -1,7 +1,7 @@
 // The Conversations view: list and search them, and read one with what was learned from it.
 
 import { api } from "./api.js";
-import { memoryButton, messageRow, scopeBadges } from "./memory.js";
+import { memoryButton, messageRow, scopeBadges, speakerOf } from "./memory.js";
 import { badge, button, capitalized, counted, day, details, emptyState, h } from "./parts.js";
 import { heading, link, optionsForm, pagedList } from "./parts.js";
 
@@ -23,8 +23,8 @@ function sessionRow({ session_id: session, last, messages, memories }) {
 
 function hitRow(hit) {
   const options = { session: hit.session_id, message: hit.id };
-  const speaker = hit.name ?? capitalized(hit.role);
-  return linkRow(excerpt(hit.content), options, scopeBadges(hit), speaker, day(hit.timestamp));
+  
+  return linkRow(excerpt(hit.content), options, scopeBadges(hit), speakerOf(hit), day(hit.timestamp));
 }
 
 function listOfConversations(options) {

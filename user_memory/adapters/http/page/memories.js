@@ -68,17 +68,16 @@ export function memoriesView(options) {
     offer(tags, tagCounts, chosen.tag, ["", "Any"]);
   };
   offerNames({}, {}, options);
-  const filters = optionsForm(
-    "memories",
-    () => refresh(memories.restart),
-    search,
-    field("Project", projects),
+  const narrowing = h("div.filters", {}, field("Project", projects),
     field("Tag", tags),
     field("Origin", select("origin", ORIGINS, options.origin)),
     field("From", h("input", { type: "date", name: "since", value: options.since })),
     field("To", h("input", { type: "date", name: "until", value: options.until })),
-    field("Order", select("order", ORDERS, options.order)),
-  );
+    field("Order", select("order", ORDERS, options.order)));
+const showFilters = (isShown) => { narrowing.hidden = !isShown; toggle.ariaExpanded = isShown; };
+const toggle = button("Filters", () => showFilters(narrowing.hidden));
+showFilters(Object.keys(options).some((name) => name !== "q"));
+const filters = optionsForm("memories", () => refresh(memories.restart), search, toggle, narrowing);
 
   // Choosing several memories
 
@@ -144,9 +143,9 @@ export function memoriesView(options) {
       folders.reduce(branchOf, list).append(choosableRow(memory, parts.join(".")));
     },
     whenEmpty() {
-      const { q, order, ...narrowing } = valuesOf(filters);
+      const { q, order, ...conditions } = valuesOf(filters);
       if (q.trim()) return h("p.hint.padded", {}, "No memory holds these very words.");
-      if (Object.values(narrowing).some(Boolean)) {
+      if (Object.values(conditions).some(Boolean)) {
         return emptyState("No memory fits these filters", "Widen them to see more.");
       }
       return emptyState(

@@ -7,6 +7,7 @@ import { percent, usersText } from "./parts.js";
 
 const ROLES = { user: "You", assistant: "Assistant", system: "System", tool: "Tool" };
 
+export const speakerOf = ({ name, role }) => name ?? ROLES[role] ?? role;
 export const hasCards = () => me.layout !== "notes";
 
 /** Return a card's key without the mark of its project or agent. */
@@ -42,7 +43,7 @@ export function memoryRow(memory, { name, before, after } = {}) {
 }
 
 export function messageRow(message, ...extras) {
-  const speaker = h("b", {}, message.name ?? ROLES[message.role] ?? message.role);
+  const speaker = h("b", {}, speakerOf(message));
   return h(
     `li.message.${message.role === "user" ? "own" : "other"}`,
     {},
@@ -76,9 +77,9 @@ export const pin = (ids, pinned) =>
 export const remove = (ids) => changeMany("delete", "Deleted", { ids });
 export const restore = (ids) => changeMany("restore", "Restored", { ids });
 
-async function projectField(value) {
+async function projectField(attributes) {
   const names = Object.keys(await api.get("/projects"));
-  const input = h("input", { name: "project", list: "projects", value, placeholder: "None" });
+  const input = h("input", { name: "project", list: "projects", placeholder: "None", ...attributes });
   const known = names.map((name) => h("option", { value: name }));
   return [field("Project", input), h("datalist", { id: "projects" }, known)];
 }
@@ -88,10 +89,9 @@ export async function move(ids) {
     changeMany("move", "Moved", { ids, to_project: project.trim() || "none" });
   ask(
     { title: `Move ${counted(ids.length, "memory")}`, verb: "Move", work },
-    await projectField(),
-    h("p.hint", {}, "A memory that is in no project applies everywhere."),
+    await projectField({ autofocus: "" }), h("p.hint", {}, "A memory that is in no project applies everywhere."),
   );
-  document.querySelector("dialog:last-of-type input").focus();
+  
 }
 
 // Adding and editing
@@ -121,7 +121,7 @@ export async function add(project) {
     reportChange("Added 1 memory.");
   }
   const fields = editorFields({});
-  fields.splice(-1, 0, await projectField(project));
+  fields.splice(-1, 0, await projectField({ value: project }));
   ask({ title: "Add a memory", verb: "Add", work }, fields);
 }
 
@@ -163,7 +163,8 @@ function edit(memory) {
 function authorOf({ origin, learned_by: model }) {
   if (origin === "added") return "It was added directly, by you or by a program.";
   if (origin === "imported") return "It was imported from a file.";
-  return `It was learned from a conversation, ${model && model !== "offline" ? `by ${model}` : "offline"}.`;
+  const how = model && model !== "offline" ? `by ${model}` : "offline";
+return `It was learned from a conversation, ${how}.`;
 }
 
 export function endingOf(version) {

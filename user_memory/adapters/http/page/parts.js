@@ -46,8 +46,9 @@ export const moment = (stamp) => timeFormat.format(new Date(stamp));
 export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
-export function counted(number, noun, plural = `${noun.replace(/y$/, "ie")}s`) {
-  return `${number.toLocaleString()} ${number === 1 ? noun : plural}`;
+export function counted(number, noun) {
+const plural = `${noun.replace(/y$/, "ie")}s`;
+return `${number.toLocaleString()} ${number === 1 ? noun : plural}`;
 }
 
 // Small parts
@@ -84,11 +85,11 @@ export function emptyState(title, ...advice) {
 
 // The address
 
-export const link = (view, options = {}) =>
-  `#/${view}?${new URLSearchParams(Object.entries(options).filter(([, value]) => value))}`.replace(
-    /\?$/,
-    "",
-  );
+/** Return the address of a view, with those of its options that have a value. */
+export function link(view, options = {}) {
+  const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value));
+  return query.size ? `#/${view}?${query}` : `#/${view}`;
+}
 
 /** Make a form whose values are kept in the address, and which reports each change. */
 export function optionsForm(view, onChange, ...children) {

@@ -7,7 +7,7 @@ import { details, emptyState, fill, h, heading, link, svg } from "./parts.js";
 const USER = "user"; // This is how relations name the user.
 const MOST_DRAWN = 24;
 const LONGEST_LABEL = 18;
-const [WIDTH, HEIGHT] = [800, 460];
+const [WIDTH, HEIGHT, MARGIN] = [800, 460, 48];
 
 const nameOf = (name) => (name === USER ? "You" : name);
 const shortened = (text) =>
@@ -44,9 +44,9 @@ function placeOnRings(nodes) {
   const deepest = Math.max(...nodes.map((node) => node.depth));
   const place = (node, start, share) => {
     const angle = 2 * Math.PI * (start + share / 2) - 0.4;
-    const distance = (node.depth / deepest) ** 0.8;
+    const distance = (node.depth / deepest) ** 0.9;
     node.x = WIDTH / 2 + distance * (WIDTH / 2 - 80) * Math.cos(angle);
-    node.y = HEIGHT / 2 + distance * (HEIGHT / 2 - 36) * Math.sin(angle);
+    node.y = HEIGHT / 2 + distance * (HEIGHT / 2) * Math.sin(angle);
     for (const child of node.children) {
       const childShare = (share * leaves(child)) / leaves(node);
       place(child, start, childShare);
@@ -82,7 +82,9 @@ function drawing(people, chosen) {
       svg("text", { x, y }, label),
     );
   });
-  const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "group", "aria-label": "Relations" };
+  const top = Math.min(...nodes.map((node) => node.y)) - MARGIN;
+const bottom = Math.max(...nodes.map((node) => node.y)) + MARGIN;
+const frame = { viewBox: `0 ${top} ${WIDTH} ${bottom - top}`, role: "group", "aria-label": "Relations" };
   return h("div.graph", {}, svg("svg", frame, edges, bubbles));
 }
 

@@ -53,13 +53,14 @@ async function download({ format }) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function amountOf({ memories, versions, messages, states }) {
+function amountOf({ memories, versions, messages, states, struck }) {
   const earlierVersions = versions - memories.length;
   const amounts = [
     memories.length > 0 && counted(memories.length, "memory"),
     earlierVersions > 0 && counted(earlierVersions, "earlier version"),
     messages > 0 && counted(messages, "message"),
     states.length > 0 && counted(states.length, "saved state"),
+struck.length > 0 && `its words in ${counted(struck.length, "message")}`,
   ];
   return new Intl.ListFormat("en").format(amounts.filter(Boolean));
 }
@@ -73,7 +74,8 @@ function matchRow({ kind, text, part, passage }) {
 async function previewErasure(selector, whenErased) {
   const rehearse = () => api.post("/erase", { ...selector, dry_run: true });
   const preview = await rehearse();
-  if (!amountOf(preview)) return notify("Nothing matches, so there is nothing to erase.");
+  const spared = preview.inside_words > 0 && `This leaves ${counted(preview.inside_words, "record")} with the text inside a longer word.`;
+if (!amountOf(preview)) return notify(`Nothing matches, so nothing would go. ${spared || ""}`);
 
   async function work() {
     if (JSON.stringify(await rehearse()) !== JSON.stringify(preview)) {
@@ -92,6 +94,7 @@ async function previewErasure(selector, whenErased) {
   ask(
     { title: "Erase for good?", verb: "Erase for good", kind: "danger", work },
     h("p", {}, `This destroys ${amountOf(preview)}. It cannot be undone.`),
+spared && h("p.hint", {}, spared),
     preview.matches.length > 0 && h("ul.rows", {}, preview.matches.map(matchRow)),
     isPartial && h("p.hint", {}, "Each text is shown once, and a long list is cut short."),
   );
