@@ -12,6 +12,7 @@ from tests.http_server import TOKEN, ok, serving
 from tests.support import files_holding
 from user_memory import MemoryClient, Settings
 from user_memory.adapters.http.tokens import UserTokens
+from user_memory.core.ledger import review_id
 from user_memory.core.records import Review
 from user_memory.suggestions import suggest
 
@@ -41,7 +42,7 @@ def browser(chromium):
 
 @pytest.fixture
 def page(browser):
-    """A tab, which must end with no script error, no breach of its policy and no foreign request."""
+    """A tab that must end with no script error, breach of its policy or foreign request."""
     tab, problems = browser.new_page(), []
     tab.on("pageerror", lambda error: problems.append(error))
     tab.on("dialog", lambda dialog: problems.append(dialog))
@@ -77,15 +78,16 @@ def contents(memory, **selection):
     return [each.content for each in memory.list(**selection)]
 
 
-def fill_inbox(memory, texts, pair=()):
+def fill_inbox(memory, texts, pair):
     """Put suggestions and a doubtful pair there without a model, whose verdicts may change."""
-    older, newer = (each.id for each in memory.add_many(pair)) if pair else (None, None)
+    ids = [each.id for each in memory.add_many(pair)]
     with memory.engine.edit("process", "learned") as edit:
         for number, text in enumerate(texts):
             draft = memory.engine.mode.draft(text, confidence=0.9 - number / 100)
             suggest(edit, replace(draft, id=f"suggestion-{number}"))
-        if pair:
-            edit.set_reviews([Review("pair", older, newer, newer, "they may conflict")])
+        older, newer = (edit.ledger.memories[each] for each in ids)
+        pair_id = review_id(older, newer)
+        edit.set_reviews([Review(pair_id, older.id, newer.id, newer.id, "they may conflict")])
 
 
 def test_memories_are_found_filtered_and_changed_together(page, visit, memory):
@@ -127,7 +129,7 @@ def test_a_failure_keeps_what_was_typed_and_an_edit_overwrites_no_other(page, vi
     expect(page.get_by_text("Nothing is remembered yet")).to_be_visible()
     press(page, "Add a memory")
     dialog = page.get_by_role("dialog")
-    dialog.get_by_label("Text").fill("Lives in Leeds")
+    dialog.get_by_label("Text", exact=True).fill("Lives in Leeds")
     dialog.get_by_label("Project").fill("/a/folder")
     press(dialog, "Add")
     expect(dialog.get_by_role("alert")).to_contain_text("not a folder")
@@ -136,8 +138,8 @@ def test_a_failure_keeps_what_was_typed_and_an_edit_overwrites_no_other(page, vi
 
     press(page, "Lives in Leeds")
     press(page, "Edit")
-    expect(page.get_by_label("Text")).to_be_focused()
-    page.get_by_label("Text").fill("Lives in Bath")
+    expect(page.get_by_label("Text", exact=True)).to_be_focused()
+    page.get_by_label("Text", exact=True).fill("Lives in Bath")
     memory.update(memory.list()[0].id, "Lives in York", tags="home")
     press(page, "Save")
     expect(dialog.get_by_role("alert")).to_contain_text("Lives in York")
@@ -286,7 +288,9 @@ def test_markup_stays_text_in_every_view_and_all_fit_a_phone(server, page, visit
     views = ["memories?origin=added", "inbox", "context?q=Maya", "timeline", "timeline?tab=archive"]
     for view in (*views, "people?name=Maya", "conversations"):
         visit(view)
-        expect(page.locator(f"#sidebar [aria-current][href='#/{view.split('?')[0]}']")).to_be_visible()
+        expect(
+            page.locator(f"#sidebar [aria-current][href='#/{view.split('?')[0]}']")
+        ).to_be_visible()
         check(page.locator("main"))
     rows(page).click()
     page.locator(".learned button").click()

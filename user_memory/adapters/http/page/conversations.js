@@ -23,8 +23,14 @@ function sessionRow({ session_id: session, last, messages, memories }) {
 
 function hitRow(hit) {
   const options = { session: hit.session_id, message: hit.id };
-  
-  return linkRow(excerpt(hit.content), options, scopeBadges(hit), speakerOf(hit), day(hit.timestamp));
+
+  return linkRow(
+    excerpt(hit.content),
+    options,
+    scopeBadges(hit),
+    speakerOf(hit),
+    day(hit.timestamp),
+  );
 }
 
 function listOfConversations(options) {

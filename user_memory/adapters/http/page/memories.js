@@ -68,16 +68,29 @@ export function memoriesView(options) {
     offer(tags, tagCounts, chosen.tag, ["", "Any"]);
   };
   offerNames({}, {}, options);
-  const narrowing = h("div.filters", {}, field("Project", projects),
+  const narrowing = h(
+    "div.filters",
+    {},
+    field("Project", projects),
     field("Tag", tags),
     field("Origin", select("origin", ORIGINS, options.origin)),
     field("From", h("input", { type: "date", name: "since", value: options.since })),
     field("To", h("input", { type: "date", name: "until", value: options.until })),
-    field("Order", select("order", ORDERS, options.order)));
-const showFilters = (isShown) => { narrowing.hidden = !isShown; toggle.ariaExpanded = isShown; };
-const toggle = button("Filters", () => showFilters(narrowing.hidden));
-showFilters(Object.keys(options).some((name) => name !== "q"));
-const filters = optionsForm("memories", () => refresh(memories.restart), search, toggle, narrowing);
+    field("Order", select("order", ORDERS, options.order)),
+  );
+  const showFilters = (isShown) => {
+    narrowing.hidden = !isShown;
+    toggle.ariaExpanded = isShown;
+  };
+  const toggle = button("Filters", () => showFilters(narrowing.hidden));
+  showFilters(Object.keys(options).some((name) => name !== "q"));
+  const filters = optionsForm(
+    "memories",
+    () => refresh(memories.restart),
+    search,
+    toggle,
+    narrowing,
+  );
 
   // Choosing several memories
 

@@ -79,7 +79,12 @@ export const restore = (ids) => changeMany("restore", "Restored", { ids });
 
 async function projectField(attributes) {
   const names = Object.keys(await api.get("/projects"));
-  const input = h("input", { name: "project", list: "projects", placeholder: "None", ...attributes });
+  const input = h("input", {
+    name: "project",
+    list: "projects",
+    placeholder: "None",
+    ...attributes,
+  });
   const known = names.map((name) => h("option", { value: name }));
   return [field("Project", input), h("datalist", { id: "projects" }, known)];
 }
@@ -89,9 +94,9 @@ export async function move(ids) {
     changeMany("move", "Moved", { ids, to_project: project.trim() || "none" });
   ask(
     { title: `Move ${counted(ids.length, "memory")}`, verb: "Move", work },
-    await projectField({ autofocus: "" }), h("p.hint", {}, "A memory that is in no project applies everywhere."),
+    await projectField({ autofocus: "" }),
+    h("p.hint", {}, "A memory that is in no project applies everywhere."),
   );
-  
 }
 
 // Adding and editing
@@ -164,7 +169,7 @@ function authorOf({ origin, learned_by: model }) {
   if (origin === "added") return "It was added directly, by you or by a program.";
   if (origin === "imported") return "It was imported from a file.";
   const how = model && model !== "offline" ? `by ${model}` : "offline";
-return `It was learned from a conversation, ${how}.`;
+  return `It was learned from a conversation, ${how}.`;
 }
 
 export function endingOf(version) {

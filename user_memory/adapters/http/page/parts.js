@@ -47,8 +47,8 @@ export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
 export function counted(number, noun) {
-const plural = `${noun.replace(/y$/, "ie")}s`;
-return `${number.toLocaleString()} ${number === 1 ? noun : plural}`;
+  const plural = `${noun.replace(/y$/, "ie")}s`;
+  return `${number.toLocaleString()} ${number === 1 ? noun : plural}`;
 }
 
 // Small parts

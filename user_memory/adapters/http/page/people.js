@@ -83,8 +83,12 @@ function drawing(people, chosen) {
     );
   });
   const top = Math.min(...nodes.map((node) => node.y)) - MARGIN;
-const bottom = Math.max(...nodes.map((node) => node.y)) + MARGIN;
-const frame = { viewBox: `0 ${top} ${WIDTH} ${bottom - top}`, role: "group", "aria-label": "Relations" };
+  const bottom = Math.max(...nodes.map((node) => node.y)) + MARGIN;
+  const frame = {
+    viewBox: `0 ${top} ${WIDTH} ${bottom - top}`,
+    role: "group",
+    "aria-label": "Relations",
+  };
   return h("div.graph", {}, svg("svg", frame, edges, bubbles));
 }
 

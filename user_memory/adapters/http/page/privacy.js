@@ -60,7 +60,7 @@ function amountOf({ memories, versions, messages, states, struck }) {
     earlierVersions > 0 && counted(earlierVersions, "earlier version"),
     messages > 0 && counted(messages, "message"),
     states.length > 0 && counted(states.length, "saved state"),
-struck.length > 0 && `its words in ${counted(struck.length, "message")}`,
+    struck.length > 0 && `its words in ${counted(struck.length, "message")}`,
   ];
   return new Intl.ListFormat("en").format(amounts.filter(Boolean));
 }
@@ -74,8 +74,10 @@ function matchRow({ kind, text, part, passage }) {
 async function previewErasure(selector, whenErased) {
   const rehearse = () => api.post("/erase", { ...selector, dry_run: true });
   const preview = await rehearse();
-  const spared = preview.inside_words > 0 && `This leaves ${counted(preview.inside_words, "record")} with the text inside a longer word.`;
-if (!amountOf(preview)) return notify(`Nothing matches, so nothing would go. ${spared || ""}`);
+  const spared =
+    preview.inside_words > 0 &&
+    `This leaves ${counted(preview.inside_words, "record")} with the text inside a longer word.`;
+  if (!amountOf(preview)) return notify(`Nothing matches, so nothing would go. ${spared || ""}`);
 
   async function work() {
     if (JSON.stringify(await rehearse()) !== JSON.stringify(preview)) {
@@ -94,7 +96,7 @@ if (!amountOf(preview)) return notify(`Nothing matches, so nothing would go. ${s
   ask(
     { title: "Erase for good?", verb: "Erase for good", kind: "danger", work },
     h("p", {}, `This destroys ${amountOf(preview)}. It cannot be undone.`),
-spared && h("p.hint", {}, spared),
+    spared && h("p.hint", {}, spared),
     preview.matches.length > 0 && h("ul.rows", {}, preview.matches.map(matchRow)),
     isPartial && h("p.hint", {}, "Each text is shown once, and a long list is cut short."),
   );
