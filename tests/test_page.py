@@ -17,7 +17,7 @@ from user_memory.core.records import Review
 from user_memory.suggestions import suggest
 
 pytestmark = pytest.mark.xdist_group("page")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 MARKUP = "<img src=x onerror=alert(1)><b>\"'&amp;"
 _numbers = count()

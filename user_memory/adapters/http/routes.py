@@ -207,6 +207,10 @@ class Verdicts(Scoped):
     )
 
 
+class Undoing(DryRun):
+    reopen: bool = Field(False, description="Let what this separates be paired again.")
+
+
 class Erasure(DryRun):
     id: str | Texts | None = None
     session: str | None = None
@@ -522,11 +526,10 @@ async def log(request: Request, paging: Page) -> Response:
 
 
 @_route("POST", "/undo", UndoReport)
-async def undo(request: Request, body: DryRun | None = None) -> Response:
+async def undo(request: Request, body: Undoing | None = None) -> Response:
     """Take back the last change that still stands."""
-    dry_run = bool(body and body.dry_run)
-    change = await _memory(request, body).undo(dry_run=dry_run)
-    return _json(UndoReport(undone=change, dry_run=dry_run))
+    change = await _memory(request, body).undo(**(body.given() if body else {}))
+    return _json(UndoReport(undone=change, dry_run=bool(body and body.dry_run)))
 
 
 @_route("POST", "/erase", reports.EraseReport)

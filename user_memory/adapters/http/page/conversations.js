@@ -52,7 +52,7 @@ function listOfConversations(options) {
       const sessions = (await api.latest("/sessions")).filter((each) => each.messages > 0);
       return sessions.slice(page.offset, page.offset + page.limit).map(sessionRow);
     },
-    place: (list, row) => list.append(row),
+    place: (page, row) => page.append(row),
     whenEmpty: () =>
       search.value.trim()
         ? emptyState("Nothing like that was said", "Try other words.")

@@ -147,7 +147,7 @@ export function inboxView() {
     const key = event.key.toLowerCase();
     if (key === "j" || key === "arrowdown") step(1);
     else if (key === "k" || key === "arrowup") step(-1);
-    else if (key === "u" && !event.repeat) enqueue(undo);
+    else if (key === "u" && !event.repeat) enqueue(() => undo({ reopen: true }));
     else if (["a", "r", "e"].includes(key) && !event.repeat) {
       current?.querySelector(`[data-key=${key}]`)?.click();
     } else return;

@@ -149,11 +149,13 @@ export function memoriesView(options) {
       if (values.q.trim()) selection.where.or = holding(values.q);
       return api.latest("/memories", { ...selection, order: values.order, ...page });
     },
-    place(list, memory) {
-      if (!hasCards()) return list.append(choosableRow(memory));
+    place(page, memory) {
+      if (!hasCards()) return page.append(choosableRow(memory));
       const parts = keyOf(memory).split(".");
       const folders = parts.splice(0, me.layout === "json_cards" ? 2 : 1);
-      folders.reduce(branchOf, list).append(choosableRow(memory, parts.join(".")));
+      folders
+        .reduce(branchOf, memories.list.firstChild)
+        .append(choosableRow(memory, parts.join(".")));
     },
     whenEmpty() {
       const { q, order, ...conditions } = valuesOf(filters);

@@ -55,8 +55,9 @@ export function messageRow(message, ...extras) {
 
 // Changes
 
-export async function undo() {
-  const { undone } = await api.post("/undo");
+/** Take back the last change. With `reopen`, a pair that it settled is up for decision again. */
+export async function undo({ reopen = false }) {
+  const { undone } = await api.post("/undo", { reopen });
   const what = undone?.effects.length === 1 ? undone.effects[0].content : undone?.reason;
   notify(undone ? `Took back the last ${undone.action}: ${what}` : "There is nothing to undo.");
   announceChange();
@@ -77,24 +78,22 @@ export const pin = (ids, pinned) =>
 export const remove = (ids) => changeMany("delete", "Deleted", { ids });
 export const restore = (ids) => changeMany("restore", "Restored", { ids });
 
-async function projectField(attributes) {
-  const names = Object.keys(await api.get("/projects"));
-  const input = h("input", {
-    name: "project",
-    list: "projects",
-    placeholder: "None",
-    ...attributes,
+function projectField(attributes) {
+  const input = h("input", { name: "project", list: "projects", placeholder: "None", ...attributes });
+  const known = h("datalist", { id: "projects" });
+  // The dialog does not wait for the names, or the first keys typed would be lost.
+  api.get("/projects").then((counts) => {
+    known.append(...Object.keys(counts).map((name) => h("option", { value: name })));
   });
-  const known = names.map((name) => h("option", { value: name }));
-  return [field("Project", input), h("datalist", { id: "projects" }, known)];
+  return [field("Project", input), known];
 }
 
-export async function move(ids) {
+export function move(ids) {
   const work = ({ project }) =>
     changeMany("move", "Moved", { ids, to_project: project.trim() || "none" });
   ask(
     { title: `Move ${counted(ids.length, "memory")}`, verb: "Move", work },
-    await projectField({ autofocus: "" }),
+    projectField({ autofocus: "" }),
     h("p.hint", {}, "A memory that is in no project applies everywhere."),
   );
 }
@@ -119,14 +118,14 @@ function editorFields({ content, key, tags, pinned }) {
   ];
 }
 
-export async function add(project) {
+export function add(project) {
   async function work(values) {
     const scope = values.project.trim() || undefined;
     await api.post("/memories", { ...values, pinned: Boolean(values.pinned), project: scope });
     reportChange("Added 1 memory.");
   }
   const fields = editorFields({});
-  fields.splice(-1, 0, await projectField({ value: project }));
+  fields.splice(-1, 0, projectField({ value: project }));
   ask({ title: "Add a memory", verb: "Add", work }, fields);
 }
 

@@ -187,11 +187,11 @@ export function newestOnly() {
 /**
  * Make a list that fetches its next page as its end scrolls into view.
  *
- * `fetchPage({ limit, offset })` gives items, `place(list, item)` puts one into the list, and
+ * `fetchPage({ limit, offset })` gives items, `place(page, item)` adds one to its page, and
  * `whenEmpty()` gives what to show in place of none. `reload` keeps the list as long as it was.
  */
 export function pagedList({ fetchPage, place, whenEmpty, pageSize = PAGE_SIZE }) {
-  const list = h("ul.rows", { hidden: true });
+  const list = h("div.rows", { hidden: true });
   const note = h("div", {}, h("p.hint.loading", {}, "Loading…"));
   const more = button("Show more", () => isLoading || load(count, pageSize), "more");
   const observer = new IntersectionObserver(
@@ -213,7 +213,10 @@ export function pagedList({ fetchPage, place, whenEmpty, pageSize = PAGE_SIZE })
     });
     if (!isNewest()) return;
     if (offset === 0) fill(list);
-    for (const item of items) place(list, item);
+    for (let start = 0; start < items.length; start += pageSize) {
+      const page = list.appendChild(h("ul.page"));
+      for (const item of items.slice(start, start + pageSize)) place(page, item);
+    }
     count = offset + items.length;
     list.hidden = count === 0;
     more.hidden = items.length < limit;

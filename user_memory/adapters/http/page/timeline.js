@@ -40,7 +40,7 @@ function changesTab() {
   };
   const changes = pagedList({
     fetchPage: (page) => api.latest("/log", page),
-    place: (list, change) => list.append(row(change)),
+    place: (page, change) => page.append(row(change)),
     whenEmpty: () => emptyState("Nothing has changed yet", "Each change will be listed here."),
   });
   changes.list.className = "events";
@@ -60,7 +60,7 @@ function archiveTab() {
   const advice = "What is deleted, replaced or expired comes here, and can be restored.";
   const archive = pagedList({
     fetchPage: (page) => api.latest("/archive", page),
-    place: (list, version) => list.append(row(version)),
+    place: (page, version) => page.append(row(version)),
     whenEmpty: () => emptyState("The archive is empty", advice),
   });
   return { content: archive.element, reload: archive.reload };
@@ -70,7 +70,7 @@ function pastTab(options) {
   const date = h("input", { type: "date", name: "day", value: options.day });
   const memories = pagedList({
     fetchPage: (page) => api.latest("/memories", { as_of: date.value, ...page }),
-    place: (list, memory) => list.append(memoryRow(memory)),
+    place: (page, memory) => page.append(memoryRow(memory)),
     whenEmpty: () => emptyState("Nothing was known then", "Try a later day."),
   });
   const tab = h("input", { type: "hidden", name: "tab", value: "past" });
