@@ -9,7 +9,7 @@ from typing import Any
 
 from user_memory.core.errors import ConfigError, ProviderError
 from user_memory.core.records import Json
-from user_memory.core.settings import Settings, preset_named
+from user_memory.core.settings import HOST_PROVIDERS, Settings, preset_named
 from user_memory.models.endpoint import (
     ProviderFaultError,
     address_settings,
@@ -95,14 +95,32 @@ def configured_model(
     provider: str | None = None,
     model: str | None = None,
     api_key: str | None = None,
-) -> "ProviderModel | None":
+) -> ChatModel | None:
     """Return the chat model that the arguments or the settings name, or None with no provider."""
     name = (provider or settings.provider or "none").lower()
     if name == "none" and not provider and (model or api_key):
         raise ConfigError(
             "A model or a key was given, but no provider. Set PROVIDER or `provider=`."
         )
+    if name in HOST_PROVIDERS:
+        return HostModel(settings, name, model)
     return None if name == "none" else ProviderModel(settings, name, model, api_key)
+
+
+class HostModel(ChatModel):
+    """The model of Claude Code or Codex, through that host's command and the user's login."""
+
+    def __init__(self, settings: Settings, provider: str, name: str | None = None) -> None:
+        from user_memory.models.host_commands import HOST_COMMANDS
+
+        self._command = HOST_COMMANDS[provider](settings, name, self.usage)
+        self.provider, self.name = provider, self._command.name
+
+    def __str__(self) -> str:
+        return str(self._command)
+
+    def complete(self, messages: list[Json], tools: list[Json] | None = None) -> Json:
+        return self._command.complete(messages, tools)
 
 
 class ProviderModel(ChatModel):
