@@ -18,7 +18,7 @@ from user_memory.reports import ImportReport, MergeReport
 from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.json_store import JSONMemoryStore
 from user_memory.storage.opening import open_store
-from user_memory.sync.migration import migrate_user
+from user_memory.sync.migration import back_up, is_backup, migrate_user, restore
 from user_memory.sync.other_copy import checked_place, users_at
 
 
@@ -43,6 +43,15 @@ def import_command(
 
     Example: user-memory import chatgpt-export.zip ~/.claude/projects
     """
+    if len(file) == 1 and is_backup(file[0]):
+        if run.named_user or restore_erased or format or source_user or merge_users:
+            raise InvalidInputError(
+                "A backup of all users is restored whole. For one user, import their files in it."
+            )
+        users = restore(run.store, run.client.services, file[0], dry_run)
+        done = f"{'Would restore' if dry_run else 'Restored'} {counted(len(users), 'user')}."
+        run.out.report({"users": users, "dry_run": dry_run}, done)
+        return
     sources: list[File] = [sys.stdin.buffer if name == "-" else name for name in file]
     # An untrusted setting must stop the import now, and not when its messages are being indexed.
     for variable in ("EMBEDDING_MODEL", "ENABLE_HISTORY_SEARCH"):
@@ -106,6 +115,9 @@ def export_command(
         str | None,
         typer.Option("--format", help=f"If not by the file's ending: {', '.join(EXPORTS)}."),
     ] = None,
+    all_users: Annotated[
+        bool, typer.Option("--all-users", help="Back up the whole store into a folder.")
+    ] = False,
 ) -> None:
     """Write out the user's data. JSON holds all of it, and imports back.
 
@@ -114,6 +126,13 @@ def export_command(
     if file is not None and output is not None:
         raise InvalidInputError("Name the file once: as an argument, or with --output.")
     path = Path(output or file or "-")
+    if all_users:
+        if str(path) == "-" or format or run.named_user or run.project or run.agent:
+            raise InvalidInputError("--all-users takes a folder, and no user, scope or format.")
+        users = back_up(run.store, path)
+        done = f"Wrote {counted(len(users), 'user')} to {path}. `import` restores them."
+        run.out.report({"folder": str(path), "users": users}, done)
+        return
     by_ending = {".md": "markdown", ".csv": "csv"}.get(path.suffix.lower(), "json")
     text = run.existing_memory().export_pieces((format or by_ending).lower())
     pieces = (piece.encode(errors="replace") for piece in text)
