@@ -55,6 +55,8 @@ _REFERS_BACK = re.compile(
     r"(?:(?!(?:my|our|and)\b)\w+ ){0,4}?(?<!find )(?<!make )(?:it|them|he|she|they|mine)\b"
     r"(?! (?:when|if|is important))|(?:that|those) (?:is|are)\b|which "
 )
+# A statement that ends so points at something outside itself: "I have never used any of these."
+_POINTS_AT = re.compile(r"\b(?:this|that|these|those)\W*$", re.IGNORECASE)
 # "I have two" and "I do" are answers that leave out what was asked.
 _ELLIPTICAL = re.compile(r"(?:\w+ ){1,3}(?:do|am|have|not|one|two|three|four|\d)")
 _THIRD_PERSON = re.compile(r"\b(?:he|she|him|her|his)\b", re.IGNORECASE)
@@ -301,7 +303,8 @@ def _without_request(text: str) -> tuple[str, bool]:
             return text[mention.start() :].rstrip("?"), not mention["thing"]
         if is_question:
             return "", False
-    return text, len(WORD.findall(text)) > 2 or bool(FIRST_PERSON.search(text))
+    has_substance = len(WORD.findall(text)) > 2 or bool(FIRST_PERSON.search(text))
+    return text, has_substance and not _POINTS_AT.search(text)
 
 
 def _is_fragment(clause: str) -> bool:
