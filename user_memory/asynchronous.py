@@ -143,6 +143,14 @@ class AsyncMemoryClient:
         """Return the ids of everyone who has something stored, sorted."""
         return await self._run("reading", self.sync.users)
 
+    async def export_all(self, folder: PathLike) -> list[str]:
+        """Back up every user into a new folder or an earlier backup, and return their ids."""
+        return await self._run("slow", lambda: self.sync.export_all(folder))
+
+    async def import_all(self, folder: PathLike, *, dry_run: bool = False) -> list[str]:
+        """Restore every user from what `export_all` wrote, and return their ids."""
+        return await self._run("slow", lambda: self.sync.import_all(folder, dry_run=dry_run))
+
     async def flush(self) -> None:
         """Wait for the learning that is queued. Raises its first failure since the last flush."""
         await self._run("slow", self.sync.flush)

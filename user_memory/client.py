@@ -140,6 +140,28 @@ class MemoryClient:
         people = (user for user in self.store.users() if user != TOKEN_KEEPER)
         return [user for user in people if not is_erased(self.store, user)]
 
+    def export_all(self, folder: PathLike) -> list[str]:
+        """Back up every user into a new folder or an earlier backup, and return their ids.
+
+        Raises:
+            TransferError: The folder holds other files, or some users could not be copied.
+        """
+        from user_memory.sync.migration import back_up
+
+        return back_up(self.store, folder)
+
+    def import_all(self, folder: PathLike, *, dry_run: bool = False) -> list[str]:
+        """Restore every user from what `export_all` wrote, and return their ids.
+
+        A user who is in this store already is merged, so later changes and erasures stand.
+
+        Raises:
+            TransferError: The folder is no backup, or some users could not be copied.
+        """
+        from user_memory.sync.migration import restore
+
+        return restore(self.store, self.services, folder, dry_run)
+
     def langgraph_store(
         self, user_of: Callable[[tuple[str, ...]], str | None] | None = None
     ) -> BaseStore:
