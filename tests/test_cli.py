@@ -188,3 +188,13 @@ def test_a_mistyped_user_does_not_replace_a_backup(cli, tmp_path):
 
 def test_a_typed_conversation_is_not_imported_as_notes(cli):
     assert "extract" in cli("import", "-", stdin="User: Hello\nAssistant: Hi\n", code=1).stderr
+
+
+def test_all_users_are_backed_up_and_restored(cli, tmp_path, words_only):
+    for user in ("ann", "bo"):
+        cli.add(f"Is called {user}", "--user", user)
+    cli("export", "--all-users", code=2)
+    assert cli.json("export", "--all-users", tmp_path / "backup")["users"] == ["ann", "bo"]
+    restored = QuickCli(tmp_path / "restored")
+    restored("import", tmp_path / "backup")
+    assert restored.texts("--user", "bo") == ["Is called bo"]

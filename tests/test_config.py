@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.in_process import QuickCli
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, files_holding
 from user_memory import Config, ConfigError, MemoryMode, Settings, load_settings
 from user_memory.config import user_config_file
 from user_memory.core.settings import FOLDERS, SETTINGS
@@ -68,6 +68,22 @@ def test_doctor_shows_each_source_and_no_secret(cli, words_only):
     assert ".env.local" in done.stdout
     assert "marrowick" not in done.stdout + done.stderr + cli("doctor", "--json").stdout
     assert all(name in done.stdout for name in SETTINGS)
+
+
+def test_process_erases_the_messages_past_their_retention(cli, words_only):
+    cli("record", "remember that I keep bees", "--at", "2020-01-01")
+    cli("record", "Hello from Marrowick", "--at", "2020-01-02")
+    cli("record", "Hello today")
+    for wrong in ("0d", "6m", "2021-01-01", "-5d", "99999y"):
+        assert "an age" in cli("process", env={"HISTORY_RETENTION": wrong}, code=2).stderr
+    Path(".env").write_text("HISTORY_RETENTION=90d")
+    assert "user-memory trust" in cli("process", code=2).stderr
+    cli("trust")
+    cli("process", "--dry-run")
+    assert len(cli.texts("--in", "history")) == 3
+    assert cli.json("process")["messages_erased"] == 2
+    assert cli.texts("--in", "all") == ["I keep bees", "Hello today"]
+    assert files_holding(cli.store, "Marrowick") == []
 
 
 def test_the_tracked_env_file_holds_the_defaults():

@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,11 +31,14 @@ from user_memory.core.errors import InvalidInputError, StorageError, TransferErr
 from user_memory.core.limits import MAX_MESSAGE_CHARS
 from user_memory.core.records import CLI_SESSION
 from user_memory.core.text import escape_controls
+from user_memory.core.times import instant, parse_time
 
 if TYPE_CHECKING:
     from user_memory.conversation import Conversation
     from user_memory.models.chat_model import ChatModel
     from user_memory.reports import LearnReport, Retirement
+
+_RETENTION_EVERY_SECONDS = 3600  # Applying it reads a user's whole history.
 
 
 def record_command(
@@ -92,7 +96,9 @@ def _change_line(change: "Retirement") -> str:
     return line if change.kept == change.content else f"{line} -> {change.kept}"
 
 
-def _report(run: Invocation, report: "LearnReport", dry_run: bool) -> None:
+def _report(
+    run: Invocation, report: "LearnReport", dry_run: bool, erased: int | None = None
+) -> None:
     """Print a line for each thing that learning did, and one with the totals."""
     lines = [f"{operation.action}: {operation.content}" for operation in report.operations]
     lines += map(_change_line, report.changes)
@@ -107,8 +113,11 @@ def _report(run: Invocation, report: "LearnReport", dry_run: bool) -> None:
         totals.append(f"{report.usage['total_tokens']:,} tokens")
     if report.set_aside:
         totals.append(f"{len(report.set_aside)} set aside (see --retry-set-aside)")
+    if erased:
+        totals.append(f"{counted(erased, 'old message')} erased")
+    described = report.to_dict() | ({} if erased is None else {"messages_erased": erased})
     remark = " (dry run: nothing was changed)" if dry_run else ""
-    run.out.report(report.to_dict(), *lines, f"{report.user_id}: {', '.join(totals)}{remark}")
+    run.out.report(described, *lines, f"{report.user_id}: {', '.join(totals)}{remark}")
 
 
 def extract_command(
@@ -163,6 +172,8 @@ def process_command(
 ) -> None:
     """Learn from the history that is not processed yet. With no provider set it works offline.
 
+    With HISTORY_RETENTION set, it then erases the messages that are older.
+
     Example: user-memory process --all-users --quiet
     """
     from user_memory.learning.backlog import next_pause
@@ -170,7 +181,20 @@ def process_command(
     if watch and (again or dry_run):
         raise InvalidInputError("--watch goes with neither --again nor --dry-run. Run those alone.")
     _announce(run, run.choose_model(provider, model))
+    retention = None if dry_run else run.settings.history_retention
+    if retention:  # An untrusted setting must stop it now, and not while the indexes are cleaned.
+        run.settings.look_up("EMBEDDING_MODEL")
+    retention_due: dict[str, float] = {}
     stop = threading.Event()
+
+    def apply_retention(user: str) -> int | None:
+        if retention is None or time.time() < retention_due.get(user, 0):
+            return None
+        from user_memory.erasure.erasing import erase_old_messages
+
+        retention_due[user] = time.time() + _RETENTION_EVERY_SECONDS
+        engine = run.client.user(user, mode=run.mode).engine
+        return erase_old_messages(engine, instant(parse_time(retention)))
 
     def work(user: str, wait: bool) -> bool:
         if stop.is_set():
@@ -185,9 +209,10 @@ def process_command(
                 stop=stop,
                 progress=None if all_users else progress,
             )
-        has_news = report.analyzed_turns or report.operations
+        erased = None if report.busy else apply_retention(user)
+        has_news = report.analyzed_turns or report.operations or erased
         if has_news or (not watch and (report.set_aside or not all_users)):
-            _report(run, report, dry_run)
+            _report(run, report, dry_run, erased)
         if again and report.summary["deleted"] and not run.out.as_json:
             keep = "Pin any that should stay" if dry_run else "One `undo` takes it all back"
             run.out.notice(f'"delete" archives what would not be learned now. {keep}.')

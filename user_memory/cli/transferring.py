@@ -18,7 +18,7 @@ from user_memory.reports import ImportReport, MergeReport
 from user_memory.storage.files import disk_errors, write_whole
 from user_memory.storage.json_store import JSONMemoryStore
 from user_memory.storage.opening import open_store
-from user_memory.sync.migration import back_up, is_backup, migrate_user, restore
+from user_memory.sync.migration import is_backup, migrate_user
 from user_memory.sync.other_copy import checked_place, users_at
 
 
@@ -48,7 +48,7 @@ def import_command(
             raise InvalidInputError(
                 "A backup of all users is restored whole. For one user, import their files in it."
             )
-        users = restore(run.store, run.client.services, file[0], dry_run)
+        users = run.client.import_all(file[0], dry_run=dry_run)
         done = f"{'Would restore' if dry_run else 'Restored'} {counted(len(users), 'user')}."
         run.out.report({"users": users, "dry_run": dry_run}, done)
         return
@@ -129,7 +129,7 @@ def export_command(
     if all_users:
         if str(path) == "-" or format or run.named_user or run.project or run.agent:
             raise InvalidInputError("--all-users takes a folder, and no user, scope or format.")
-        users = back_up(run.store, path)
+        users = run.client.export_all(path)
         done = f"Wrote {counted(len(users), 'user')} to {path}. `import` restores them."
         run.out.report({"folder": str(path), "users": users}, done)
         return

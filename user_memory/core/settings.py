@@ -5,6 +5,7 @@ Nothing here reads the environment or a file. `config.load_settings` does, and m
 
 import copy
 import os
+import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 from user_memory.core.errors import ConfigError, UntrustedSettingError
 from user_memory.core.paths import expanded, stays_inside
 from user_memory.core.records import MemoryMode
+from user_memory.core.times import parse_time
 
 
 class Preset(NamedTuple):
@@ -156,6 +158,14 @@ def _provider(text: str) -> str | None:
     return {"none": None, **{name: name for name in PRESETS}}[text.lower()]
 
 
+def _age(text: str) -> str:
+    """Accept only an age. A fixed date or a few minutes would be a costly mistake."""
+    if not re.fullmatch(r"[1-9]\d*(h|d|w|mo|y| (hour|day|week|month|year)s?)", text):
+        raise ValueError(text)
+    parse_time(text)  # It refuses an age that reaches back beyond the calendar.
+    return text
+
+
 def _switch(text: str) -> bool:
     on = dict.fromkeys(("1", "true", "yes", "on"), True)
     off = dict.fromkeys(("0", "false", "no", "off"), False)
@@ -200,6 +210,9 @@ class Settings:
         needs_trust="outside",
     )
     max_memory_items: Setting[int] = _count(0, 0, "outside")
+    history_retention: Setting[str | None] = Setting(
+        _age, "an age such as 90d, 12w, 6mo or 1y", needs_trust="outside"
+    )
     max_context_length: Setting[int] = _count(1, 8_000)
     embedding_model: Setting[str] = _text(
         DEFAULT_EMBEDDING_MODEL, harmless=(DEFAULT_EMBEDDING_MODEL, "multilingual", "none")
