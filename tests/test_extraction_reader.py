@@ -136,10 +136,10 @@ def test_a_projects_rule_stays_in_it_however_it_is_worded(message):
     assert [memory.project for memory in ada.list()] == ["api"]
 
 
-def test_a_reader_that_is_missing_for_now_leaves_a_way_to_catch_up(cli, tmp_path):
+def test_a_reader_that_is_missing_for_now_reads_the_messages_once_it_is_there(cli, tmp_path):
     cli("record", "need a cake recipe, coeliac here so no normal flour")
     offline = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
-    assert "--again" in cli("process", env=offline).stderr
+    assert "no reader" in cli("process", env=offline).stderr
     assert cli.texts() == []
-    cli("process", "--again")
+    cli("process")
     assert "coeliac" in cli.texts()[0]

@@ -179,6 +179,16 @@ def test_a_models_change_of_a_pinned_memory_goes_to_review(tmp_path, is_card):
     assert ada.suggestions() == []
 
 
+def test_a_models_change_from_undated_messages_goes_to_review(tmp_path):
+    present = opened(tmp_path).add("Works at Skerry", at="2025-06-01")
+    model = Overwriting("update_memory", memory_id=present.id, content="Works at Fjord")
+    ada = MemoryClient(tmp_path, settings=Settings(embedding_model="none"), model=model).user("ada")
+    (tmp_path / "old.jsonl").write_text('{"role": "user", "content": "I work at Fjord."}\n')
+    ada.import_file(tmp_path / "old.jsonl")
+    assert contents(ada.learn().suggested) == ["Works at Fjord"]
+    assert contents(ada.list()) == ["Works at Skerry"]
+
+
 # A second reading
 
 

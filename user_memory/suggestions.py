@@ -18,7 +18,7 @@ from user_memory.reports import Suggestion
 
 LAPSES_AFTER_DAYS = 30
 MOST_WAITING = 50
-# A key of a suggestion's metadata: the id of the pinned memory that a chat model wanted to change.
+# A key of a suggestion's metadata: the id of a memory that a chat model was not allowed to change.
 REPLACES = "replaces"
 
 
@@ -100,12 +100,12 @@ def decide(mode: Mode, edit: Edit, verdicts: Mapping[str, bool | str]) -> list[S
 
 
 def _accept(mode: Mode, edit: Edit, entry: Archived, memory: Memory) -> Memory:
-    pinned = edit.ledger.memories.get(memory.metadata.get(REPLACES, ""))
-    if pinned is None:
+    replaced = edit.ledger.memories.get(memory.metadata.get(REPLACES, ""))
+    if replaced is None:
         edit.accept_suggestion(entry, memory)
         return memory
-    updated = mode.draft(None, current=pinned, at=memory.said, sources=memory.sources)
-    updated = replace(updated, content=memory.content, origins=pinned.origins + memory.origins)
+    updated = mode.draft(None, current=replaced, at=memory.said, sources=memory.sources)
+    updated = replace(updated, content=memory.content, origins=replaced.origins + memory.origins)
     edit.close_suggestion(entry)
-    edit.revise(pinned, updated, reason="accepted in review")
+    edit.revise(replaced, updated, reason="accepted in review")
     return updated

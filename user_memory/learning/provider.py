@@ -307,8 +307,8 @@ class Tools:
         if current and name == "delete_memory":
             if said_long_before(self._messages[-1].timestamp, current):
                 raise _RefusedError("That memory is newer than these messages, so it stays.")
-            if current.pinned:
-                raise _RefusedError("The user has pinned that memory, so it stays.")
+            if self._is_protected(current):
+                raise _RefusedError("That memory is pinned or may be newer, so it stays.")
             batch.retire(current, Ending.DELETED, "the conversation withdrew it")
             return current.id
         # Invented keys, such as another user's id, go no further than this.
@@ -324,7 +324,7 @@ class Tools:
         if any(asks_to_forget(batch, message, memory) for message in cited):
             raise _RefusedError("The user asked to forget that, so it is not stored.")
         overwritten = current or batch.memories.get(memory.id)  # A card may take a key in use.
-        if overwritten and overwritten.pinned:
+        if overwritten and self._is_protected(overwritten):
             return self._suggest_change(overwritten, memory)
         if current is None:
             if self._stored and self._stored.has(batch.mode.text(memory), cited[-1]):
@@ -335,15 +335,20 @@ class Tools:
         batch.write(current, memory)
         return memory.id
 
-    def _suggest_change(self, pinned: Memory, wanted: Memory) -> str:
-        """Leave a pinned memory as it is, and put the model's version up for review."""
+    def _is_protected(self, memory: Memory) -> bool:
+        """Tell whether the memory is pinned, or may be newer than messages that had no date."""
+        imports = {str(m.metadata["undated"]) for m in self._messages if "undated" in m.metadata}
+        return memory.pinned or bool(imports - {str(memory.metadata.get("undated"))})
+
+    def _suggest_change(self, protected: Memory, wanted: Memory) -> str:
+        """Leave a protected memory as it is, and put the model's version up for review."""
         mode = self._batch.mode
-        if mode.text(wanted) != mode.text(pinned):
+        if mode.text(wanted) != mode.text(protected):
             key = (*wanted.key[:-1], short_id()) if wanted.key else ()
             proposal = replace(wanted, id=".".join(key) or str(uuid.uuid4()), key=key, pinned=False)
-            metadata = proposal.metadata | {REPLACES: pinned.id}
+            metadata = proposal.metadata | {REPLACES: protected.id}
             self._batch.suggest(with_scoped_key(replace(proposal, metadata=metadata)))
-        return pinned.id
+        return protected.id
 
     def _memory(self, given: str, about: object) -> Memory:
         memory = self._batch.memories.get(str(given))
