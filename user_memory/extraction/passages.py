@@ -15,8 +15,7 @@ import numpy as np
 
 from user_memory.extraction.clauses import WORD, Part, gist, parts
 from user_memory.extraction.own_words import OMITTED
-from user_memory.language.english import may_be_english
-from user_memory.language.words import Floats
+from user_memory.language.words import Floats, may_be_english
 from user_memory.models.reader import Passage
 
 GATE = Path(__file__).with_name("gate.npy")

@@ -18,7 +18,9 @@ from user_memory.learning.batch import OutdatedError, Tally, retrying
 from user_memory.learning.experience import stage_experience
 from user_memory.learning.extractor import Extractor, count_turns
 from user_memory.learning.position import JOB, LearnedMessages, mark_is_stale
+from user_memory.learning.recaps import write_recaps
 from user_memory.learning.summaries import summarise_sessions
+from user_memory.models.chat_model import HostModel
 from user_memory.models.endpoint import ProviderFaultError, ProviderUnavailableError
 from user_memory.reports import LearnReport
 
@@ -29,6 +31,7 @@ _READ_WITHOUT_READER = "read_without_reader"  # what to read again once the read
 _WINDOW_CHARS = 30_000
 _READER_TURNS, _PLAIN_TURNS = 500, 5_000  # in one offline batch, which is a few seconds of work
 _CHARS_A_TURN = 2_000
+_HOST_TURNS, _HOST_CHARS = 100, 150_000  # A host starts anew for each batch, and counts each.
 _LOOK_BACK = 50  # messages before a batch that help to understand it
 _LONGEST_PAUSE_SECONDS = 300
 
@@ -208,6 +211,8 @@ class Backlog:
             has_reader = self._engine.services.reader_name
             turns = max(_READER_TURNS, size // 4) if has_reader else max(_PLAIN_TURNS, 4 * size)
             chars = turns * _CHARS_A_TURN
+        elif isinstance(self._extractor.model, HostModel):
+            turns, chars = _HOST_TURNS, _HOST_CHARS
         window: list[Message] = []
         scope = None
         for message in pending:
@@ -272,6 +277,8 @@ class Backlog:
         """Summarise the conversations that have grown long. The caller holds the claim on `JOB`."""
         settings = self._engine.services.settings
         if self._config.enable_summary:
+            if isinstance(self._extractor.model, HostModel):
+                write_recaps(self._engine, self._extractor.model)
             summarise_sessions(
                 self._engine,
                 self._extractor.model,

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from user_memory.core.records import Progress
-from user_memory.language.english import may_be_english
-from user_memory.language.words import Floats
+from user_memory.language.words import Floats, may_be_english
 from user_memory.models.model_files import ModelUnavailableError
 from user_memory.models.reader.bases import (
     ENGLISH,
