@@ -295,6 +295,7 @@ def test_many_memories_change_in_one_step(shared):
     ok(lee.post("/memories/update", json={"ids": [one, two], "tags": ["old"], "confidence": 0.5}))
     ok(lee.post("/memories/move", json={"tags": ["old"], "to_project": "web"}))
     assert ok(lee.get("/projects")) == {"web": 2}
+    assert "Two" in ok(lee.get("/share?project=web"))["block"]
     assert contents(ok(lee.get("/memories?order=confidence&origin=added")))[0] == "Three"
     assert contents(ok(lee.get("/memories?limit=1&offset=1"))) == ["Two"]
     filtered = ok(lee.get("/context", params={"project": "web", "tags": "old", "where": "{}"}))
@@ -330,6 +331,7 @@ def test_a_turn_records_its_messages_and_gives_a_filtered_context(shared):
     assert "billing" in turn["context"] and "delivery" not in turn["context"]
     assert turn["messages"] == ok(nia.get("/messages"))
     assert contents(turn["messages"]) == contents(said)
+    assert ok(nia.get("/recaps"))[0]["asked"] == ["Remember that I keep bees."]
     assert ok(nia.post("/learn", json={"dry_run": True}))["summary"]["added"] == 1
     assert ok(nia.get("/memories?origin=learned")) == []
 

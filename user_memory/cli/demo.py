@@ -52,10 +52,10 @@ _FACTS = (
     (180, "Maya's husband Tom teaches chemistry", "family.brother_in_law"),
     (150, "My dog Benji is afraid of fireworks", "home.dog"),
     (120, "My friend Jonas runs a bakery in Bath", "friends.jonas"),
-    (100, "I go running on Sunday mornings", "health.sport"),
+    (100, "I work at Norrland Freight", "work.employer"),
     (60, "I moved to Bristol", "home.city"),
     (45, "Sold my tram pass, I drive the company van to work now", "work.commute"),
-    (30, "These days I mostly swim at the weekend", "health.weekend"),
+    (30, "Doing two days a week for Kestrel Labs", "work.client"),
     (20, "Maya can't stand coriander", "family.maya_dislikes"),
     (4, "Prefers short answers, with the code first", "style.answers"),
 )
@@ -79,7 +79,7 @@ _CONVERSATIONS = (
         (
             "The refund job failed again last night. Can you look?",
             "It timed out at the bank. I could retry each refund three times.",
-            "No. Remember that refunds are never retried automatically.",
+            "No. Remember: Refunds are never retried automatically.",
             "Understood. I will flag the failed ones for a person to check.",
         ),
     ),

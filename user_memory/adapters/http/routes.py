@@ -75,6 +75,13 @@ class StateListing(Paging):
     prefix: str = ""
 
 
+class RecapListing(Scoped):
+    query: str | None = None
+    branch: str | None = None
+    limit: Count = 5
+    offset: Count = Field(0, description="First leave off so many from the start.")
+
+
 class Selection(Scoped):
     tags: Texts | None = None
     session: str | None = None
@@ -468,6 +475,14 @@ async def sessions(request: Request, paging: Page) -> Response:
     return _page(await _memory(request).sessions(), paging)
 
 
+@_route("GET", "/recaps", list[reports.Recap])
+async def recaps(request: Request, listing: Annotated[RecapListing, Query()]) -> Response:
+    """Tell what was asked, done and left open in the latest conversations, latest first."""
+    limit = listing.offset + listing.limit
+    found = await _memory(request).recaps(listing.query, limit=limit, branch=listing.branch)
+    return _json(found[listing.offset :])
+
+
 @_route("POST", "/learn", reports.LearnReport)
 async def learn(request: Request, body: Learning | None = None) -> Response:
     """Learn from all pending messages, and wait until that is done."""
@@ -554,6 +569,12 @@ async def export(request: Request, format: str = "json") -> Response:
     text = await _memory(request).export(format)
     kind = "application/json" if format == "json" else "text/plain"
     return Response(text.encode(errors="replace"), media_type=kind)
+
+
+@_route("GET", "/share", reports.ShareReport)
+async def share(request: Request) -> Response:
+    """Get a project's facts as a block for its AGENTS.md. The server writes no file."""
+    return _json(await _memory(request).share())
 
 
 def _require_operator() -> None:

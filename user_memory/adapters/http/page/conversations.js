@@ -6,19 +6,41 @@ import { badge, button, capitalized, counted, day, details, emptyState, h } from
 import { heading, link, optionsForm, pagedList } from "./parts.js";
 
 const MESSAGES_A_PAGE = 50;
-const MOST_HITS = 50;
+const CONVERSATIONS_A_PAGE = 20;
 const EXCERPT_CHARS = 280;
 
 const excerpt = (text) => (text.length > EXCERPT_CHARS ? `${text.slice(0, EXCERPT_CHARS)}…` : text);
 
-function linkRow(text, options, ...about) {
+function linkRow(text, options, ...lines) {
   const opener = h("a.text", { href: link("conversations", options), dir: "auto" }, text);
-  return h("li.row", {}, h("div.grow", {}, opener, details(...about)));
+  return h("li.row", {}, h("div.grow", {}, opener, lines));
 }
 
-function sessionRow({ session_id: session, last, messages, memories }) {
+function recapLines({ summary, last_reply: lastReply, files, commits, still_open: stillOpen }) {
+  const line = (label, text) => text && h("p.recap", {}, h("b", {}, `${label} `), excerpt(text));
+  return [
+    line(summary ? "Summary" : "Last reply", summary ?? lastReply),
+    line("Changed", files.join(", ")),
+    line("Commits", commits.join("; ")),
+    line("Left open", stillOpen.filter((text) => !lastReply.includes(text)).join(" ")),
+  ];
+}
+
+function sessionRow({ session_id: session, last, messages, memories }, recap) {
   const sizes = [counted(messages, "message"), memories > 0 && counted(memories, "memory")];
-  return linkRow(session, { session }, day(last), sizes);
+  const about = details(recap && scopeBadges(recap), recap?.branch, day(last), sizes);
+  return linkRow(recap?.asked[0] ?? session, { session }, recap && recapLines(recap), about);
+}
+
+async function sessionRows({ limit, offset }) {
+  const [sessions, recaps] = await Promise.all([
+    api.latest("/sessions"),
+    api.get("/recaps", { limit: offset + limit }),
+  ]);
+  const recapOf = new Map(recaps.map((recap) => [recap.session_id, recap]));
+  // Memories that were added directly have a session too, with no message to read.
+  const spoken = sessions.filter((session) => session.messages > 0).slice(offset, offset + limit);
+  return spoken.map((session) => sessionRow(session, recapOf.get(session.session_id)));
 }
 
 function hitRow(hit) {
@@ -27,9 +49,7 @@ function hitRow(hit) {
   return linkRow(
     excerpt(hit.content),
     options,
-    scopeBadges(hit),
-    speakerOf(hit),
-    day(hit.timestamp),
+    details(scopeBadges(hit), speakerOf(hit), day(hit.timestamp)),
   );
 }
 
@@ -44,14 +64,11 @@ function listOfConversations(options) {
   const found = pagedList({
     async fetchPage(page) {
       const query = search.value.trim();
-      if (query) {
-        const body = { query, within: "history", limit: MOST_HITS };
-        return (await api.post("/search", body)).results.map(hitRow);
-      }
-      // Memories that were added directly have a session too, with no message to read.
-      const sessions = (await api.latest("/sessions")).filter((each) => each.messages > 0);
-      return sessions.slice(page.offset, page.offset + page.limit).map(sessionRow);
+      if (!query) return sessionRows(page);
+      const body = { query, within: "history", limit: page.offset + page.limit };
+      return (await api.post("/search", body)).results.slice(page.offset).map(hitRow);
     },
+    pageSize: CONVERSATIONS_A_PAGE,
     place: (page, row) => page.append(row),
     whenEmpty: () =>
       search.value.trim()

@@ -79,7 +79,12 @@ export const remove = (ids) => changeMany("delete", "Deleted", { ids });
 export const restore = (ids) => changeMany("restore", "Restored", { ids });
 
 function projectField(attributes) {
-  const input = h("input", { name: "project", list: "projects", placeholder: "None", ...attributes });
+  const input = h("input", {
+    name: "project",
+    list: "projects",
+    placeholder: "None",
+    ...attributes,
+  });
   const known = h("datalist", { id: "projects" });
   // The dialog does not wait for the names, or the first keys typed would be lost.
   api.get("/projects").then((counts) => {

@@ -6,12 +6,16 @@ import { ask, badge, button, capitalized, counted, details, emptyState, field } 
 import { h, heading, link, moment, notify, optionsForm, pagedList, usersText } from "./parts.js";
 
 const MOST_EFFECTS = 5;
+const LEARNING = ["process", "extract"];
+
+const actionOf = ({ action }) => (LEARNING.includes(action) ? "Learn" : capitalized(action));
 
 function effectsOf(change) {
   const isRetired = ({ id }) => change.retired.includes(id) && !change.written.includes(id);
   const lines = change.effects.slice(0, MOST_EFFECTS).map((effect) => {
     const line = memoryButton(effect);
-    line.classList.toggle("retired", isRetired(effect));
+    // Learning puts its suggestions straight into the archive, which is not the end of a fact.
+    line.classList.toggle("retired", isRetired(effect) && !LEARNING.includes(change.action));
     return [line, isRetired(effect) && effect.reason !== change.reason && details(effect.reason)];
   });
   const others = change.effects.length - MOST_EFFECTS;
@@ -23,7 +27,7 @@ async function askToUndo() {
   if (!change) return notify("There is nothing to undo.");
   ask(
     { title: "Take back this change?", verb: "Undo", work: undo },
-    details(badge(capitalized(change.action)), moment(change.at), change.reason),
+    details(badge(actionOf(change)), moment(change.at), change.reason),
     change.effects.slice(0, MOST_EFFECTS).map((effect) => usersText(effect.content)),
   );
 }
@@ -31,7 +35,7 @@ async function askToUndo() {
 function changesTab() {
   const row = (change) => {
     const summary = details(
-      badge(capitalized(change.action), change.undone_at ? "neutral" : "accent"),
+      badge(actionOf(change), change.undone_at ? "neutral" : "accent"),
       moment(change.at),
       change.undone_at && badge("Undone", "warning"),
     );
