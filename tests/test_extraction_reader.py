@@ -137,9 +137,9 @@ def test_a_projects_rule_stays_in_it_however_it_is_worded(message):
 
 
 def test_a_reader_that_is_missing_for_now_reads_the_messages_once_it_is_there(cli, tmp_path):
-    cli("record", "need a cake recipe, coeliac here so no normal flour")
+    cli("record", "been a roofer for ten years")
     offline = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
     assert "no reader" in cli("process", env=offline).stderr
     assert cli.texts() == []
     cli("process")
-    assert "coeliac" in cli.texts()[0]
+    assert cli.texts() == ["been a roofer for ten years"]
