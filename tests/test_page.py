@@ -36,7 +36,9 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser(chromium):
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium)
+        # Emulating a graphics card would only slow the tests down.
+        flags = ["--disable-gpu", "--disable-software-rasterizer"]
+        launched = playwright.chromium.launch(executable_path=chromium, args=flags)
         yield launched.new_context(locale="en-GB", viewport={"width": 1100, "height": 800})
 
 

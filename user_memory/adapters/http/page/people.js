@@ -6,6 +6,7 @@ import { details, emptyState, fill, h, heading, link, svg } from "./parts.js";
 
 const USER = "user"; // This is how relations name the user.
 const MOST_DRAWN = 24;
+const CROWD = 12;
 const LONGEST_LABEL = 18;
 const [WIDTH, HEIGHT, MARGIN] = [800, 460, 48];
 
@@ -67,9 +68,11 @@ function drawing(people, chosen) {
   const edges = [...byEnds.values()].map(({ subject, relation, object }) => {
     const [from, to] = [byName.get(subject), byName.get(object)];
     if (!(from && to)) return null;
-    const middle = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 };
+    // In a crowd, the labels of neighbours take turns at two distances, so as not to overlap.
+    const share = nodes.length > CROWD ? [0.26, 0.46][nodes.indexOf(from) % 2] : 0.5;
+    const spot = { x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y) };
     const line = svg("line", { x1: from.x, y1: from.y, x2: to.x, y2: to.y });
-    return svg("g.edge", { "aria-hidden": "true" }, line, svg("text", middle, relation));
+    return svg("g.edge", { "aria-hidden": "true" }, line, svg("text", spot, shortened(relation)));
   });
   const bubbles = nodes.map(({ name, x, y }) => {
     const label = shortened(nameOf(name));
