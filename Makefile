@@ -52,6 +52,7 @@ endif
 	$(BIN)/python -m benchmarks.imports
 	$(BIN)/python benchmarks/concurrency.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python -m benchmarks.page
 
 bench-peer: .venv/.base
 	$(BIN)/python benchmarks/peer.py --venv .venv/peer $(WITH_DATA)

@@ -1,4 +1,4 @@
-"""The records that the client returns: memories, messages, search hits and saved state.
+"""The records that the client returns: memories, messages and search hits.
 
 Each is declared once, here. The output of `--json` and the schemas of the HTTP API are made from
 these classes. What longer jobs report is in `reports.py`, which a plain `add` need not load.
@@ -27,7 +27,15 @@ class Result:
     """
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True)(cls)
+        # Generating `__eq__` and `__repr__` for each class would slow down the start of a command.
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]

@@ -230,11 +230,16 @@ class HistoryFile:
             yield from (message for message in uncopied if message.seq > after)
 
     def read_at(self, seqs: Iterable[int]) -> Iterator[Message]:
+        """Yield the messages with these numbers, in the order given."""
         with self._open() as (file, uncopied):
+            just_read = None
             for seq in seqs:
-                _seek_past(file, seq - 1)
+                if just_read != seq - 1:  # Otherwise the file is at the right line already.
+                    _seek_past(file, seq - 1)
                 later = (m for m in chain(map(_parse, file), uncopied) if m and m.seq >= seq)
-                if (message := next(later, None)) and message.seq == seq:
+                message = next(later, None)
+                just_read = message.seq if message else None
+                if message and message.seq == seq:
                     yield message
 
     def read_holding(self, text: str) -> list[Message]:
