@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import engine_of, files_holding, files_in, texts
 from tests.test_files import SAMPLES
 from user_memory import (
@@ -19,6 +20,11 @@ from user_memory import (
     erase,
 )
 from user_memory.core.limits import MAX_FILE_BYTES
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import files_holding
 from tests.test_client import contents
 from tests.test_merge import Laptops, suggest
@@ -25,6 +26,11 @@ from user_memory.erasure.erasing import erase_old_messages
 from user_memory.sync.migration import migrate_user
 
 pytestmark = pytest.mark.usefixtures("words_only")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 @pytest.fixture
@@ -252,6 +258,7 @@ def test_all_of_a_project_takes_what_was_learned_only_there(client, cli):
         web.record(f"I am allergic to {food}.")
     ada.record("I am allergic to figs.")
     ada.learn()
+    web.erase(id=web.messages()[0].id)
     ada.move(web.add("Prefers tabs").id, to_project="none")
     assert "allergic" not in web.export("markdown").partition("## Session")[0]
     web.erase(everything=True)

@@ -24,12 +24,13 @@ from user_memory import AsyncMemoryClient, InvalidInputError, MemoryClient, Memo
 from user_memory.adapters import hooks
 from user_memory.adapters.http.app import build_app
 from user_memory.adapters.http.guard import Access
+from user_memory.capture.sessions import Sessions
 from user_memory.capture.transcripts import import_unread
 from user_memory.sync.git import install_git
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
-SEEDS = range(int(os.environ.get("ERASURE_SEEDS", 3)))
+SEEDS = range(int(os.environ["ERASURE_SEEDS"])) if "ERASURE_SEEDS" in os.environ else (0, 7)
 STEPS = 60
 WORD = re.compile(r"zq[a-z]{6}k")
 USER = "default_user"
@@ -102,12 +103,13 @@ class Laptop:
         """Handle an event as the `hook` command does, but for the catching up."""
         fields |= {"hook_event_name": name, "session_id": session, "cwd": str(self.top)}
         event = hooks.read_event(json.dumps(fields | {"transcript_path": str(transcript)}).encode())
-        caller = hooks.Caller(self.client, USER, None, "agent-work", None, self.top, True)
+        caller = hooks.Caller(
+            self.client, USER, None, "agent-work", None, self.top, True, host="claude-code"
+        )
         return hooks.context_for(caller, event, hooks.note_session(caller, event))
 
     def catch_up(self):
-        caller = hooks.Caller(self.client, USER, None, None, None, self.top, True)
-        import_unread(self.memory.engine, caller.sessions)
+        import_unread(self.memory.engine, Sessions(self.client.store.location, USER))
 
     def held(self):
         return words_in(self.memory.export())

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.in_process import QuickCli
 from tests.support import engine_of, texts
 from tests.test_import_samples import APRIL, MODES, added, bring, exported, messages, said, user
 from user_memory import ConversationHistory, JSONMemoryStore, MemoryClient, erase
@@ -29,6 +30,11 @@ AWKWARD = [
     "# [a](b) *c* <d> \\* `e` _f &amp;",
     " 游泳 ",
 ]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 def lived_in(mode, store=None):

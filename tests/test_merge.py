@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import files_holding, files_in
 from user_memory import (
     InvalidInputError,
@@ -22,6 +23,11 @@ from user_memory.core.records import Ending, Review
 pytestmark = pytest.mark.usefixtures("words_only")
 
 SAMPLES = Path(__file__).parent / "stores"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 def opened(place, user="ann", settings=None, **options):

@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import Cli, files_holding, files_in, texts
 from tests.test_export import all_about, lived_in
 from tests.test_import_samples import MODES, original_history, original_notes, said, user
 from user_memory import (
     ConversationHistory,
+    InvalidInputError,
     JSONMemoryStore,
     PostgresMemoryStore,
     erase,
@@ -16,6 +18,11 @@ from user_memory.core.errors import StorageError, TransferError
 from user_memory.history import new_message
 
 pytestmark = pytest.mark.usefixtures("words_only")
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 @pytest.fixture
@@ -65,7 +72,8 @@ def test_to_postgres_and_back_with_the_source_untouched(mode, folder, database, 
     for source, target in ((folder, database), (database, back), (database, folder)):
         assert not migrate_user("ana", source, target)["changed"]
     assert database.read("ana") is in_database
-    assert user(store=back).undo().action == "restore"
+    with pytest.raises(InvalidInputError, match="erasure"):  # That was the last change.
+        user(store=back).undo()
 
 
 def test_a_repeat_brings_changes_and_erasures_in_either_direction(stores, folder):

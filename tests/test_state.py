@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.in_process import QuickCli
 from tests.support import files_holding, files_in
 from user_memory import (
     AsyncMemoryClient,
@@ -28,6 +29,11 @@ from user_memory.sync.merging import merge_states
 pytestmark = pytest.mark.usefixtures("words_only")
 
 VALUES = [None, False, 0, 1.0, "", "nul \0 游泳", 10**30, [], {"z": 1, "a": [{"b": None}]}]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return QuickCli(tmp_path / "store")
 
 
 class StoreWithoutState(InMemoryMemoryStore):
@@ -114,7 +120,8 @@ def test_erase_takes_state_by_text_session_scope_and_user(store):
     assert web.erase(everything=True).states == ["trip"]
     assert saved(store) == {("other", None): 1}
     assert memory.erase(everything=True).states == ["other"]
-    assert (store.users(), store.states("ann")) == ([], [])
+    assert MemoryClient(store).users() == []
+    assert {(state.removed, state.name) for state in store.states("ann")} == {("erased", "")}
 
 
 def test_migration_carries_saves_and_deletions_and_refuses_a_fork(store):

@@ -25,6 +25,7 @@ EXPERIENCE = "experience_of"
 KEPT_FOR = "kept_for"
 # A key of a message's metadata: an item of the Agents SDK, if it is more than a role and a text.
 AGENTS_ITEM = "_agents_item"
+_SAID_IN = "said_in"  # the only key of a tombstone's metadata
 _MADE_UP_KEY = re.compile(r"[0-9a-f]{12}(?:@[0-9a-f]{6})?")
 
 
@@ -222,7 +223,16 @@ class Message:
 
     def tombstone(self) -> "Message":
         """Return the record without text that takes the message's place when it is erased."""
-        return Message("", "", "", "", "", seq=self.seq, erased=self.origin)
+        # With this digest, erasing a project later still finds what was learned from the message.
+        said_in = digest(self.origin, self.project) if self.project else None
+        if self.erased:
+            said_in = self.metadata.get(_SAID_IN)
+        metadata = {_SAID_IN: said_in} if isinstance(said_in, str) else {}
+        return Message("", "", "", "", "", metadata=metadata, seq=self.seq, erased=self.origin)
+
+    def was_said_in(self, project: str) -> bool:
+        """Tell whether an erased message belonged to that project."""
+        return self.metadata.get(_SAID_IN) == digest(self.origin, project)
 
     def describe(self) -> Json:
         """Return the message as JSON output shows it."""

@@ -132,13 +132,15 @@ def _all_of(engine: Engine, scope: Scope) -> ErasureTests:
     """Select the scope's own records, and the facts about the person that were said only there."""
     said_here: set[str] = set()
     said_elsewhere: set[str] = set()
+    projects = [scope.project, *scope.former_projects] if scope.project else []
     for message in engine.store.messages(engine.user_id):
-        if not message.erased:
-            (said_here if scope.owns(message) else said_elsewhere).add(message.origin)
+        is_own = any(map(message.was_said_in, projects)) if message.erased else scope.owns(message)
+        (said_here if is_own else said_elsewhere).add(message.origin)
 
     def came_only_from_here(memory: Memory) -> bool:
         origins = set(memory.origins)
-        return not memory.project and bool(origins & said_here) and not origins & said_elsewhere
+        is_personal = not memory.project and scope.agent in (None, memory.agent)
+        return is_personal and bool(origins & said_here) and not origins & said_elsewhere
 
     # A memory also stays if a person moved it out of the scope, or added it in their own words.
     staying: set[str | None] = set()
