@@ -1,4 +1,4 @@
-"""Whole hook processes at 1,000 notes, against `add` and `query` on the same store.
+"""Whole hook processes at 1,000 notes and 20,000 messages, against `add` and `query`.
 
 python benchmarks/hooks.py [--work DIR]
 
@@ -8,6 +8,7 @@ Each figure is the median of interleaved runs. Every round is a new session, wit
 
 import argparse
 import json
+import random
 import subprocess
 import time
 from collections import defaultdict
@@ -17,11 +18,13 @@ from statistics import median
 import timing
 
 NOTES = 1_000
-MESSAGES = 200
+MESSAGES = 200  # in one conversation
+EARLIER_CONVERSATIONS = 100
 TARGETS = (
     ("SessionStart", "add", 1.5),
     ("SessionEnd", "add", 1.5),
-    ("UserPromptSubmit", "query", 1),
+    ("UserPromptSubmit", "query", 1.2),
+    ("UserPromptSubmit, with nothing to look for", "add", 1),
 )
 
 
@@ -47,29 +50,43 @@ def measure(system: timing.System, store: Path, count: int) -> dict[str, float]:
     own("install", "claude-code")
     settings = json.loads((home / "settings.json").read_text())
     hook = ["/bin/sh", "-c", settings["hooks"]["SessionStart"][0]["hooks"][0]["command"]]
+    sentences = timing.notes(NOTES)
+    (home / "earlier").mkdir()
+    for number in range(EARLIER_CONVERSATIONS):
+        write_transcript(home / f"earlier/earlier{number}.jsonl", home, sentences)
+    own("import", str(home / "earlier"))
+    own("hook", "--catch-up")
     for number, (note, question) in enumerate(timing.rounds(NOTES, count)):
         transcript = home / f"{number}.jsonl"
         event = {"session_id": str(number), "cwd": str(home), "transcript_path": str(transcript)}
         own("query", question, "--json")
-        if not run("SessionStart", hook, event | {"hook_event_name": "SessionStart"}):
-            raise SystemExit("The start hook gave no context.")
+        if "<history>" not in run(
+            "SessionStart", hook, event | {"hook_event_name": "SessionStart"}
+        ):
+            raise SystemExit("The start hook gave no recaps.")
         prompt = {"hook_event_name": "UserPromptSubmit", "prompt": question}
         run("UserPromptSubmit", hook, event | prompt)
+        run(TARGETS[-1][0], hook, event | prompt | {"prompt": "yes, commit this"})
         own("add", note)
-        write_transcript(transcript)
+        write_transcript(transcript, home, sentences)
         run("SessionEnd", hook, event | {"hook_event_name": "SessionEnd"})
-        own("hook", "--catch-up")  # it takes its turn with the detached one, and embeds the note
-    if len(json.loads(own("list", "--in", "history", "--json"))) != count * MESSAGES:
+        own("hook", "--catch-up")  # It takes its turn with the detached one, and embeds the note.
+    stored = len(json.loads(own("list", "--in", "history", "--json")))
+    if stored != (EARLIER_CONVERSATIONS + count) * MESSAGES:
         raise SystemExit("The end hook lost messages.")
     return {name: median(each) for name, each in times.items()}
 
 
-def write_transcript(path: Path) -> None:
+def write_transcript(path: Path, folder: Path, sentences: list[str]) -> None:
+    """Write a conversation in which each prompt gets nine replies of three sentences."""
+    chance = random.Random(path.stem)
     with path.open("w") as file:
         for number in range(MESSAGES):
-            role = "assistant" if number % 50 else "user"
+            role = "assistant" if number % 10 else "user"
             line = {"type": role, "uuid": f"{path.stem}-{number}", "sessionId": path.stem}
-            print(json.dumps(line | {"message": {"content": f"Run step {number}."}}), file=file)
+            asked = f"Why does test_step_{chance.randrange(5_000)} fail?"
+            text = asked if role == "user" else " ".join(chance.sample(sentences, 3))
+            print(json.dumps(line | {"cwd": str(folder), "message": {"content": text}}), file=file)
 
 
 def main() -> None:

@@ -82,6 +82,7 @@ def test_the_tools_are_described_and_the_read_only_ones_marked(tools):
         "search_memories": True,
         "get_context": True,
         "about": True,
+        "recap": True,
         "list_reviews": True,
         "decide_review": False,
     }

@@ -124,7 +124,9 @@ def test_a_start_gives_the_latest_recaps_this_branch_first_in_a_third_of_the_bud
 def test_a_start_recaps_a_captured_conversation_but_not_to_itself(site):
     conversation = refund_work(site)
     conversation.end()
-    assert "idempotency key" in Conversation(site).start()
+    later = Conversation(site)
+    assert CAUSE in later.start()
+    assert later.prompt("DoubleChargeError again") == ""
     assert conversation.start("resume") == ""
     wait_for_learning()
 

@@ -19,6 +19,7 @@ from user_memory.adapters.hosts.settings_file import save_all
 from user_memory.cli.hook import host_environment, host_options
 from user_memory.cli.invocation import DryRun, Invocation
 from user_memory.cli.output import counted
+from user_memory.client import UserMemory
 from user_memory.config import user_config_file
 from user_memory.core.errors import InvalidInputError, MissingExtraError, ProviderError
 from user_memory.core.records import Json
@@ -113,9 +114,7 @@ def recap_command(
     Example: user-memory recap "flaky checkout test"
     """
     folder = Path.cwd()
-    memory = run.client.user(
-        run.user, project=run.project or folder, agent=run.agent, mode=run.mode
-    )
+    memory = _project_memory(run, folder)
     if not (run.project or in_repository(folder) or memory.recaps(limit=1)):
         memory = run.memory()
     branch = current_branch(folder) if memory.project and run.project in (None, ".") else None
@@ -125,6 +124,13 @@ def recap_command(
         run.out.notice(f"No conversation{where} {'matches' if query else 'is recorded'}.")
     lines = [line for recap in recaps for line in ("", *_recap_lines(recap))]
     run.out.report([recap.to_dict() for recap in recaps], *lines[1:])
+
+
+def _project_memory(run: Invocation, folder: Path) -> UserMemory:
+    """Return the memory of the project that --project names, or else of the folder's."""
+    if run.project is not None:
+        return run.memory()
+    return run.client.user(run.user, project=folder, agent=run.agent, mode=run.mode)
 
 
 def _recap_lines(recap: Recap) -> Iterator[str]:
@@ -157,9 +163,7 @@ def share_command(
     from user_memory.recall.sharing import DEFAULT_FILE
 
     folder = Path.cwd()
-    memory = run.client.user(
-        run.user, project=run.project or folder, agent=run.agent, mode=run.mode
-    )
+    memory = _project_memory(run, folder)
     path = project_root(folder) / DEFAULT_FILE
     if file is None and not path.resolve().is_relative_to(path.parent):
         raise InvalidInputError(f"{path} links to a file outside this project. Name the file.")

@@ -57,11 +57,6 @@ class Scope:
         """Return the scope that a record is in."""
         return cls(record.project, record.agent)
 
-    @property
-    def former_project(self) -> str | None:
-        """The first of `former_projects`."""
-        return next(iter(self.former_projects), None)
-
     def _is_named(self, project: str | None) -> bool:
         return project == self.project or project in self.former_projects
 

@@ -218,6 +218,7 @@ class CodexCommand(HostCommand):
         settings = [f"features.{feature}=false" for feature in _CODEX_FEATURES]
         settings += [f"mcp_servers.{name}.enabled=false" for name in _codex_servers()]
         settings += ['web_search="disabled"', "project_doc_max_bytes=0", "notify=[]"]
+        settings += ["agents.enabled=false", "skills.include_instructions=false"]
         settings.append(f"model_instructions_file={json.dumps(str(instructions))}")
         return [
             *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),

@@ -9,7 +9,7 @@ ordering the same chore again.
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -43,14 +43,14 @@ _EXPLAINS = re.compile(r"\b(?:cause[ds]?|because|fix(?:ed)?|decid\w+|chose|inste
 
 
 class Excerpt(NamedTuple):
-    """A dated line for a prompt, with a digest that stands for its turn."""
+    """A dated line for a prompt, with the digests of its turn and of its passage."""
 
     line: str
-    mark: str
+    marks: tuple[str, str]
 
 
 def earlier_work(
-    index: ConversationIndex, scope: Scope, prompt: str, session_id: str, given: Collection[str]
+    index: ConversationIndex, scope: Scope, prompt: str, session_id: str, given: set[str]
 ) -> Excerpt | None:
     """Return the excerpt that bears most on the prompt, unless the model has been `given` it."""
     current = digest(session_id)
@@ -75,7 +75,7 @@ def earlier_work(
             messages = index.messages(index.conversations[turn.conversation], turn)
             for score, excerpt in _excerpts(messages, wanted):
                 best = (score, excerpt) if best is None or score > best[0] else best
-    return best[1] if best and best[1].mark not in given else None
+    return best[1] if best and given.isdisjoint(best[1].marks) else None
 
 
 class _Wanted:
@@ -149,7 +149,7 @@ def _excerpts(turn: list[Message], wanted: _Wanted) -> Iterator[tuple[float, Exc
                 bonus -= 0.15 * (passage.count("|") > 4)  # A table reads badly on one line.
                 score = wanted.share(own | around) + wanted.share(own) / 4 + bonus
                 line = f"- {day(reply.timestamp)}. {asked}{changed}[Reply] {passage}"
-                yield score, Excerpt(quoted(line), mark)
+                yield score, Excerpt(quoted(line), (mark, digest(passage)))
 
 
 def _passages(text: str) -> Iterator[str]:

@@ -60,21 +60,24 @@ def overview(memory: UserMemory, audience: Audience) -> Told:
         return fact_line(engine.mode, record) not in shared
 
     filters = Filters(scope=memory.scope, where=is_unshared if shared else None)
-    room = budget - line_cost(recaps) - min(line_cost(_OF_MEMORIES), budget // 10)
+    room = budget - line_cost(recaps.text) - min(line_cost(_OF_MEMORIES), budget // 10)
     built = build_context(engine, filters, "memories", max_tokens=room)
-    return Told(_introduced(built.text), tuple(map(_mark, built.shown))).then(Told(recaps))
+    return Told(_introduced(built.text), tuple(map(_mark, built.shown))).then(recaps)
 
 
-def _latest_recaps(memory: UserMemory, audience: Audience, budget: int) -> str:
+def _latest_recaps(memory: UserMemory, audience: Audience, budget: int) -> Told:
     index = ConversationIndex(memory.engine)
     if not index.update(_INDEXING_SECONDS):
-        return ""
+        return Told()
     scope, current = memory.scope, digest(audience.session_id)
     branch = current_branch(audience.folder)
     others = [c for c in latest_first(index, scope, branch) if c.session != current]
-    latest = islice(recaps_of(memory.engine, index, filter(scope.applies, others)), MOST_RECAPS)
-    lines = recap_lines(list(latest), room_in(HISTORY_TAG, budget) - line_cost(_OF_RECAPS))
-    return block(HISTORY_TAG, [_OF_RECAPS, *lines]) if lines else ""
+    applying = recaps_of(memory.engine, index, filter(scope.applies, others))
+    latest = list(islice(applying, MOST_RECAPS))
+    lines = recap_lines(latest, room_in(HISTORY_TAG, budget) - line_cost(_OF_RECAPS))
+    text = block(HISTORY_TAG, [_OF_RECAPS, *lines]) if lines else ""
+    # A reply that is given whole here need not come again as an excerpt.
+    return Told(text, tuple(digest(each.last_reply) for each in latest if each.last_reply in text))
 
 
 def reminders(memory: UserMemory, audience: Audience, prompt: str) -> Told:
@@ -116,7 +119,7 @@ def _earlier_work_for(memory: UserMemory, audience: Audience, query: str) -> Tol
     excerpt = earlier_work(index, memory.scope, query, audience.session_id, audience.given)
     if excerpt is None:
         return Told()
-    return Told(block(HISTORY_TAG, [_OF_EXCERPT, excerpt.line]), (excerpt.mark,))
+    return Told(block(HISTORY_TAG, [_OF_EXCERPT, excerpt.line]), excerpt.marks)
 
 
 def _shared_with(audience: Audience) -> set[str]:
