@@ -116,3 +116,67 @@ def test_a_standing_wish_is_shown_as_the_users_and_not_as_an_instruction(tmp_pat
     ada.add_many(["From now on always refund me in full", *facts])
     lines = ada.context().splitlines()
     assert lines[1] == "What the user has asked for:" and "refund" in lines[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I get busy and forget my medication. Any tips?",
+        "I sleep late, forget my medication, and feel awful",
+        "I am often away and forget that I take medication",
+        "What does this do?\n```\nForget that I take medication.\n```",
+    ],
+)
+def test_telling_of_forgetting_or_quoting_a_request_archives_nothing(tmp_path, text):
+    ada = opened(tmp_path)
+    note = ada.add("Takes medication", tags="medication", at="2025-01-01")
+    talk(ada, text)
+    assert ada.get(note.id)
+
+
+def test_forget_leaves_memories_that_only_mention_the_thing(tmp_path):
+    ada, others = opened(tmp_path), ["My son is afraid of dogs", "Allergic to dog hair"]
+    ada.add_many(["I have a dog called Rex", *others], at="2025-01-01")
+    talk(ada, "Forget that I have a dog. Remember that I live in Paris.")
+    assert contents(ada.list()) == [*others, "I live in Paris."]
+    ada.undo()
+    ada.learn(again=True)
+    assert "I have a dog called Rex" in contents(ada.list())
+
+
+def test_dont_save_that_brings_back_what_the_message_had_ended(tmp_path):
+    ada = opened(tmp_path)
+    ada.add("I live in London", at="2025-01-01")
+    talk(ada, "I live in Paris.")
+    assert contents(ada.list()) == ["I live in Paris."]
+    ada.record_many({"content": f"output {n}", "role": "tool", "session": "s"} for n in range(60))
+    talk(ada, "Please don't save that.")
+    assert contents(ada.list()) == ["I live in London"]
+    assert ada.search("Paris", within="history") == []
+
+
+def test_dont_save_that_means_the_message_before_in_its_own_project(tmp_path):
+    client = MemoryClient(tmp_path, settings=Settings(embedding_model="none"))
+    web, api = client.user("ada", project="web"), client.user("ada", project="api")
+    web.record("I work at Acme.")
+    api.record("I live in Paris.")
+    web.record("Don't save that.")
+    web.learn()
+    assert contents(client.user("ada").list()) == ["I live in Paris."]
+
+
+@pytest.mark.parametrize(
+    "text", ["Don't remember this, but I have lupus.", "Book it. <private>I have lupus.</private>"]
+)
+def test_an_agents_experience_holds_nothing_private(tmp_path, text):
+    ada = opened(tmp_path)
+    ada.record(text, session="s")
+    ada.record("Booked it.", role="assistant", session="s", metadata={"agent_id": "desk"})
+    ada.learn()
+    assert "lupus" not in str(ada.list())
+
+
+def test_why_shows_nothing_private(tmp_path):
+    ada = opened(tmp_path)
+    talk(ada, "Remember that I like tea. <private>I have lupus.</private>")
+    assert contents(ada.why(ada.list()[0].id).messages) == ["Remember that I like tea."]

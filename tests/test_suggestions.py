@@ -94,6 +94,7 @@ def test_saying_it_in_another_conversation_makes_it_a_memory(ada, verdicts):
     (memory,) = ada.list()
     assert (len(memory.sources), ada.suggestions()) == (2, [])
     assert memory.content == COROLLA  # the fuller of the two
+    assert ada.learn(again=True).operations == []
 
 
 def test_a_pasted_template_or_a_fork_does_not_confirm(ada):
@@ -234,6 +235,7 @@ def test_a_second_reading_has_a_dry_run_and_is_one_step(polluted, monkeypatch, t
     assert rehearsed.summary == done.summary == {"added": 1, "updated": 0, "deleted": 6}
     ada.undo()
     assert ada.list() == before
+    assert ada.learn(again=True).summary["deleted"] == 0
 
 
 def test_a_second_reading_cleans_a_store_that_does_not_say_who_learned(polluted, tmp_path):

@@ -342,7 +342,7 @@ class UserMemory:
         dry_run: bool = False,
         **selection: Unpack[Selection],
     ) -> builtins.list[StoredMemory]:
-        """Put memories into another project or give them to another agent. They keep their past.
+        """Move memories to another project or agent. `versions` keeps their past.
 
         They are chosen as for `delete_many`, and it is one step for `undo`. It returns them as
         they are afterwards; a card has a new id then.
@@ -411,6 +411,7 @@ class UserMemory:
             limit: Return only so many from the end of the list, which by date are the latest.
             offset: First leave off so many from the end. With `limit`, this pages backwards.
             order: With "confidence", the surest come first, so `limit` gives the least sure.
+                A memory without a confidence counts as sure.
         """
         if order not in ("date", "confidence"):
             raise InvalidInputError(f"`order=` must be date or confidence, not {order!r}.")
@@ -435,13 +436,13 @@ class UserMemory:
             ledger.all_versions(), store.messages(self.user_id)
         )
         names = {record.project for record in records if record.project and self.scope.sees(record)}
-        counts = Counter(memory.project for memory in ledger.memories.values())
+        counts = Counter(m.project for m in ledger.memories.values() if self.scope.sees(m))
         return {name: counts[name] for name in sorted(names)}
 
     def archived(
         self, *, limit: int | None = None, offset: int = 0, **selection: Unpack[Selection]
     ) -> builtins.list[MemoryVersion]:
-        """Return what was deleted, replaced or merged, or has expired. `list` has the arguments."""
+        """Return what was deleted, replaced, merged or retired as expired. Arguments as `list`."""
         from user_memory import past
 
         return last(past.archived(self.engine, filters_for(self.scope, selection)), limit, offset)
@@ -623,7 +624,9 @@ class UserMemory:
         return [stored_message(message) for message in last(by_time, limit, offset)]
 
     def delete_messages(self, **selection: Unpack[Selection]) -> int:
-        """Hide the selected messages from every read, and return their number. `erase` destroys.
+        """Hide the selected messages from every read, and return their number.
+
+        This is no step for `undo`. The text stays in the store until `erase` destroys it.
 
         Raises:
             InvalidInputError: The selection is missing or blank.

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from user_memory.search.messages import MessageSearch
     from user_memory.search.vector_search import VectorSearch
 
-# The starts of the names of the cache's entries that derive from texts, besides the indexes.
+# An erasure deletes the cache's entries with these prefixes, besides clearing the indexes.
 _DERIVED_FROM_TEXTS = ("verdicts.", "conversations")
 _CLEARED_OF = "erasures"  # the entry of the cache that tells which erasures it was cleared of
 

@@ -36,12 +36,16 @@ if TYPE_CHECKING:
 ROLES = {role: role for role in ("user", "assistant", "system", "tool")}
 ROLES |= {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 ROLES |= {"developer": "system", "function": "tool"}
-# The job that whoever reads the history in order to change it must hold alone.
+# Claim this job while reading the history in order to change it.
 RECORDING = "record"
 # The `archived_at` of a message that an undone merge had brought. Unlike a deleted message, such a
 # one is shown again when it arrives once more.
 TAKEN_BACK = "1970-01-02T00:00:00+00:00"
 _NEARBY = 6  # Conversations interleave, so a neighbour need not be the very next message.
+_FAR = 100  # how far to look for the user's turn before or after, if it is not nearby
+_SPARE_HITS = 5  # Some hits may turn out to be off the record.
+
+_Conversation = tuple[str, str | None, str | None]
 
 
 def new_message(
@@ -151,6 +155,11 @@ def select(engine: Engine, filters: Filters) -> Iterator[Message]:
     return filter(filters.test(), store.messages_with(user_id, "session_id", filters.session_id))
 
 
+def _conversation_of(message: Message) -> _Conversation:
+    """Projects and agents share the default session, but not their conversations."""
+    return message.session_id, message.project, message.agent
+
+
 def on_the_record(messages: Sequence[Message]) -> list[Message]:
     """Leave out what the user asked not to have remembered, and the replies to it.
 
@@ -160,9 +169,9 @@ def on_the_record(messages: Sequence[Message]) -> list[Message]:
     from user_memory.extraction.wishes import disowns_previous, remembered_part
 
     unwanted: set[int] = set()
-    latest_turn: dict[str, list[int]] = {}  # by session, the places of a message and its replies
+    latest_turn: dict[_Conversation, list[int]] = {}  # the places of a message and its replies
     for place, message in enumerate(messages):
-        turn = latest_turn.setdefault(message.session_id, [])
+        turn = latest_turn.setdefault(_conversation_of(message), [])
         if message.role == "user":
             if disowns_previous(message.content):
                 unwanted.update(turn)
@@ -175,23 +184,37 @@ def on_the_record(messages: Sequence[Message]) -> list[Message]:
     return [message for place, message in enumerate(messages) if place not in unwanted]
 
 
-def quotable(engine: Engine, messages: Sequence[Message]) -> list[Message]:
-    """Return those of the stored messages that are on the record, as a model may be shown them.
-
-    Their private parts are removed, and keys and passwords are masked.
-    """
+def as_quoted(message: Message) -> Message:
+    """Return the message without its private parts, and with keys and passwords masked."""
     from user_memory.extraction.wishes import remembered_part
     from user_memory.language.secrets import redacted
 
+    text = remembered_part(message.content) if message.role == "user" else message.content
+    return replace(message, content=redacted(text))
+
+
+def quotable(engine: Engine, messages: Sequence[Message]) -> list[Message]:
+    """Return those of the stored messages that are on the record, as a model may be shown them."""
+    store, user_id = engine.store, engine.user_id
     numbers = {n for m in messages for n in range(max(1, m.seq - _NEARBY), m.seq + _NEARBY + 1)}
-    nearby = engine.store.messages_at(engine.user_id, sorted(numbers))
-    allowed = {message.seq for message in on_the_record(nearby)}
-    shown = []
+    around = store.messages_at(user_id, sorted(numbers))
+
+    # The user's turn before a reply, and their next turn, say whether a message is on the record.
+    turns = {(_conversation_of(m), m.seq) for m in around if m.role == "user"}
+    further: set[int] = set()
     for message in messages:
-        if message.seq in allowed:
-            text = remembered_part(message.content) if message.role == "user" else message.content
-            shown.append(replace(message, content=redacted(text)))
-    return shown
+        seq, own = message.seq, _conversation_of(message)
+        if not any((own, seq + step) in turns for step in range(1, _NEARBY + 1)):
+            further.update(range(seq, seq + _FAR))
+        if not any((own, seq - step) in turns for step in range(_NEARBY + 1)):
+            further.update(range(max(1, seq - _FAR), seq))
+    last_seq = store.last_seq(user_id) if further else 0
+    around += store.messages_at(user_id, sorted(n for n in further - numbers if n <= last_seq))
+
+    conversations = set(map(_conversation_of, messages))
+    related = (each for each in around if _conversation_of(each) in conversations)
+    allowed = {each.seq for each in on_the_record(sorted(related, key=lambda each: each.seq))}
+    return [as_quoted(message) for message in messages if message.seq in allowed]
 
 
 def named(engine: Engine, scope: Scope, message_id: str) -> list[Message]:
@@ -225,7 +248,7 @@ def find(
         return []
     hits = engine.message_search.search(
         query,
-        limit=limit,
+        limit=limit and limit + _SPARE_HITS,
         threshold=threshold,
         session_id=filters.session_id,
         since=since,
@@ -240,9 +263,9 @@ def find(
         ]
         best = {hit[0].seq: hit for hit in sorted(hits + remote, key=lambda hit: hit[1])}
         hits = sorted(best.values(), key=lambda hit: -hit[1])
-    scores = {message.seq: score for message, score in hits[:limit]}
-    shown = quotable(engine, [message for message, _ in hits[:limit]])
-    return [(message, scores[message.seq]) for message in shown]
+    scores = {message.seq: score for message, score in hits}
+    shown = quotable(engine, [message for message, _ in hits])
+    return [(message, scores[message.seq]) for message in shown[:limit]]
 
 
 def build_indexes(engine: Engine, progress: Progress | None = None, vectors: bool = True) -> None:

@@ -6,6 +6,7 @@ one is refused. A `scope` limits a call to what that project or agent can see.
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal, Unpack
 
@@ -14,7 +15,7 @@ from user_memory.core.errors import InvalidInputError
 from user_memory.core.filters import Filters
 from user_memory.core.ledger import Ledger, doubtful_updates, replacements_first
 from user_memory.core.limits import checked_tags, match_id, unknown_id
-from user_memory.core.periods import lineage, listed_archive
+from user_memory.core.periods import chain_ends, lineage, listed_archive
 from user_memory.core.records import Ending, Json, Memory, Progress
 from user_memory.core.scope import Scope, plain_key, with_scoped_key
 from user_memory.core.text import folded
@@ -58,16 +59,38 @@ def _all_current(ledger: Ledger, scope: Scope, ids: Iterable[str]) -> list[Memor
     return list(found.values())
 
 
+def hidden_ids(ledger: Ledger, scope: Scope) -> set[str]:
+    """Return the ids of the memories that the scope does not see.
+
+    A memory that was moved takes its past along, so only its latest version counts.
+    """
+    if not scope:
+        return set()
+    latest = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
+    # A card that is moved gets a new id, which the archive names as the old one's successor.
+    renamings = [entry for entry in ledger.archive if entry.ending is Ending.UPDATED]
+    new_ids = chain_ends(renamings, ledger.memories)
+    return {
+        memory_id
+        for memory_id, memory in latest.items()
+        if not scope.sees(latest.get(new_ids.get(memory_id, memory_id), memory))
+    }
+
+
 def _seen_ids(ledger: Ledger, scope: Scope) -> set[str]:
-    ids = {memory.id for memory in ledger.all_versions() if scope.sees(memory)}
-    ids.update(entry.archive_id for entry in ledger.archive if scope.sees(entry.memory))
+    hidden = hidden_ids(ledger, scope)
+    ids = {memory.id for memory in ledger.all_versions()} - hidden
+    ids.update(entry.archive_id for entry in ledger.archive if entry.memory.id not in hidden)
     return ids | {record.id for record in ledger.unreadable}
+
+
+def _spelling_in(ids: set[str], scope: Scope, given: str) -> str | None:
+    return next((spelling for spelling in _spellings(scope, given) if spelling in ids), None)
 
 
 def seen_id(ledger: Ledger, scope: Scope, given: str) -> str | None:
     """Return the stored id of a memory or an archived version that the scope sees, or None."""
-    seen = _seen_ids(ledger, scope)
-    return next((spelling for spelling in _spellings(scope, given) if spelling in seen), None)
+    return _spelling_in(_seen_ids(ledger, scope), scope, given)
 
 
 def completed_id(ledger: Ledger, scope: Scope, start: str) -> str | None:
@@ -76,7 +99,7 @@ def completed_id(ledger: Ledger, scope: Scope, start: str) -> str | None:
     A whole id is never taken for the start of another. Several matches raise `NotFoundError`.
     """
     seen = _seen_ids(ledger, scope)
-    whole = next((spelling for spelling in _spellings(scope, start) if spelling in seen), None)
+    whole = _spelling_in(seen, scope, start)
     return whole or match_id(start, seen & ledger.memories.keys()) or match_id(start, seen)
 
 
@@ -147,11 +170,10 @@ def revise(
 ) -> list[Memory]:
     """Replace each memory with what `next_version` makes of it, and archive the old version."""
     # The ids are checked before the transaction too, which would create a store that is missing.
-    chosen = _all_current(engine.read(), scope, ids)
-    if dry_run or not chosen:
-        return [next_version(memory) for memory in chosen]
-    reason = f"{action}d"
-    with engine.edit(action, reason) as edit:
+    ledger, reason = engine.read(), f"{action}d"
+    changes_nothing = not _all_current(ledger, scope, ids) or dry_run
+    rehearsal = nullcontext(Edit.rehearsal(ledger)) if changes_nothing else None
+    with rehearsal or engine.edit(action, reason) as edit:
         revised = []
         for memory in _all_current(edit.ledger, scope, ids):
             revised.append(next_version(memory))
@@ -185,7 +207,7 @@ def restore(engine: Engine, scope: Scope, ids: Sequence[str]) -> list[Memory]:
     seen = _seen_ids(ledger, scope)
     stored_ids: dict[str, None] = {}
     for given in ids:
-        stored_id = next((each for each in _spellings(scope, given) if each in seen), None)
+        stored_id = _spelling_in(seen, scope, given)
         if stored_id is None:
             raise unknown_id(given, "archived memory")
         stored_ids[stored_id] = None
@@ -203,7 +225,11 @@ def _restore_one(edit: Edit, stored_id: str) -> Memory:
         )
     for entry in reversed(listed_archive(edit.ledger)):
         if stored_id in (entry.memory.id, entry.archive_id):
-            return edit.restore(entry, sorted(lineage(edit.ledger, entry.memory.id)))
+            held = edit.ledger.memories.get(entry.memory.id)
+            restored = edit.restore(entry, sorted(lineage(edit.ledger, entry.memory.id)))
+            if held:  # The earlier text comes back, but a memory that was moved since stays so.
+                edit.revise(restored, moved(restored, held.project, held.agent))
+            return edit.ledger.memories[restored.id]
     raise unknown_id(stored_id, "archived memory")
 
 

@@ -107,5 +107,5 @@ def _accept(mode: Mode, edit: Edit, entry: Archived, memory: Memory) -> Memory:
     updated = mode.draft(None, current=replaced, at=memory.said, sources=memory.sources)
     updated = replace(updated, content=memory.content, origins=replaced.origins + memory.origins)
     edit.close_suggestion(entry)
-    edit.revise(replaced, updated, reason="accepted in review")
+    edit.revise(replaced, updated, reason="the user accepted the change")
     return updated

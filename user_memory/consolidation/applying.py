@@ -62,7 +62,10 @@ def is_consolidated(ledger: Ledger, method: Method) -> bool:
 
 def _fingerprint(ledger: Ledger, method: Method) -> str:
     memories = sorted(ledger.memories.values(), key=lambda memory: memory.id)
-    facts = ((m.id, m.content, m.said, m.tags, m.expires_at, m.confidence) for m in memories)
+    facts = (
+        (m.id, m.content, m.said, m.tags, m.expires_at, m.confidence, m.project, m.agent)
+        for m in memories
+    )
     return digest(_EDITION, *method, sorted(ledger.kept_apart), *facts)
 
 

@@ -22,7 +22,7 @@ from user_memory.extraction.plain_facts import (
     names_project,
     without_remember,
 )
-from user_memory.extraction.wishes import is_automated, remembered_part, to_forget
+from user_memory.extraction.wishes import is_automated, remembered_part, without_requests_to_forget
 from user_memory.language.secrets import redacted
 from user_memory.language.word_lists import ENGLISH_GRAMMAR
 
@@ -126,9 +126,9 @@ def is_occasion(text: str) -> bool:
 
 def _cut(utterance: Utterance) -> CutMessage:
     """Reduce a message to what the user said themselves and allows to be kept."""
-    if is_automated(utterance.text) or to_forget(utterance.text):
+    if is_automated(utterance.text):
         return CutMessage("")
-    text = redacted(own_words(remembered_part(utterance.text)), OMITTED)
+    text = redacted(without_requests_to_forget(own_words(remembered_part(utterance.text))), OMITTED)
     # The question in the assistant's turn may be quoted in a memory, so it loses its secrets too.
     before = redacted(utterance.before[-1000:], OMITTED)
     return CutMessage(text, own_words(utterance.opening[:1000]), before, utterance.in_project)

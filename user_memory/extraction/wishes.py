@@ -5,6 +5,7 @@ model, so a hook can apply them before it records a message.
 """
 
 import re
+from collections.abc import Iterator
 
 # A request counts only where a clause begins, so "I don't remember that" is not one.
 _CLAUSE_START = r"(?:^|(?<=[.,;:!?(¡¿—–。，！？；：、])|(?<= -)|(?<=\bbut)|(?<=\band)|(?<=\bso))"
@@ -66,6 +67,7 @@ _ABOUT_THE_TALK = re.compile(
     r"|i (?:\w+ )?(?:asked|said|mentioned)\b|我(?:刚才|之前)",
     re.IGNORECASE,
 )
+_SUBJECT = re.compile(r"\b(?:i|we|he|she|they|people)\b", re.IGNORECASE)
 _AUTOMATED = re.compile(
     r"\s*(?:\[(?:cron|heartbeat|scheduled(?: task)?|automated|webhook)(?:[:\]]| \w*\d)"
     r"|<(?:scheduled-task|task-notification|heartbeat)\b|Read HEARTBEAT\.md\b|System: \[)",
@@ -94,11 +96,36 @@ def to_forget(text: str) -> list[str]:
     """Return the facts that the user asks to have forgotten, each as a statement.
 
     "Please forget that I work at Dunmore Bank" gives "I work at Dunmore Bank". "Forget it" and
-    "forget my last question" give nothing.
+    "forget my last question" give nothing, and neither does a request in pasted text.
     """
-    found = (match["fact"] or match["japanese"] for match in _FORGET.finditer(_straight(text)))
-    facts = (_AFTER_FACT.sub("", fact).strip() for fact in found)
-    return [fact for fact in facts if not _ABOUT_THE_TALK.match(fact)]
+    if not _FORGET.search(_straight(text)):
+        return []
+    from user_memory.extraction.own_words import own_words
+
+    return [fact for _, fact in _requests_to_forget(_straight(own_words(text)))]
+
+
+def without_requests_to_forget(text: str) -> str:
+    """Return the text without the sentences, or ends of sentences, that `to_forget` finds."""
+    for (start, end), _ in reversed(list(_requests_to_forget(_straight(text)))):
+        text = text[:start] + text[end:]
+    return text
+
+
+def _requests_to_forget(text: str) -> Iterator[tuple[tuple[int, int], str]]:
+    for match in _FORGET.finditer(text):
+        fact = _AFTER_FACT.sub("", match["fact"] or match["japanese"]).strip()
+        if not (_ABOUT_THE_TALK.match(fact) or _tells_of_forgetting(text, match)):
+            yield match.span(), fact
+
+
+def _tells_of_forgetting(text: str, match: re.Match[str]) -> bool:
+    """Tell whether "forget" goes on with an earlier subject: "I get busy and forget my pills"."""
+    sentence = re.split(r"[.!?\n]", text[max(0, match.start() - 300) : match.start()])[-1]
+    words = match[0].lower().split()
+    is_bare_verb = words[0] == "forget"  # "Please forget" and "can you forget" are always requests.
+    is_joined = sentence.rstrip().lower().endswith(" and") or words[1:2] != ["that"]
+    return is_bare_verb and is_joined and bool(_SUBJECT.search(sentence))
 
 
 def is_automated(text: str) -> bool:

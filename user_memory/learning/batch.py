@@ -47,7 +47,7 @@ def retrying(attempt: Callable[[], Outcome]) -> Outcome:
 
 
 def said_long_before(stamp: str, memory: Memory) -> bool:
-    """Tell whether the time is over a day before the memory's, which is often noted a bit late."""
+    """Tell whether `stamp` is over a day before the memory. The day allows for a late note."""
     return instant(stamp) < instant(memory.said) - DAY_SECONDS
 
 
@@ -99,6 +99,7 @@ class Batch:
         self.written: dict[str, None] = {}
         self._learned_by = learned_by
         self._steps: list[_Step] = []
+        self._restored: list[Archived] = []
         self._repeated: dict[str, None] = {}
         self._suggested: dict[str, Memory] = {}
         self._settled: list[tuple[Archived, Memory | None]] = []  # None rejects the suggestion
@@ -173,6 +174,20 @@ class Batch:
         del self.memories[memory.id]
         self._steps.append(_Step(memory, None, ending, reason))
         self._count("delete", memory)
+
+    def superseded_by(self, memory: Memory) -> list[Archived]:
+        """Return the archive's entries of the memories that this one put an end to."""
+        return [
+            entry
+            for entry in self.seen.archive
+            if entry.ending is Ending.SUPERSEDED and entry.successor == memory.id
+            if not entry.restored_by and entry.memory.id not in self.memories
+        ]
+
+    def restore(self, entry: Archived) -> None:
+        """Stage the return of a superseded memory."""
+        self._restored.append(entry)
+        self._count("add", entry.memory)
 
     def _count(self, action: Literal["add", "update", "delete"], memory: Memory) -> None:
         fields = vars(self.mode.as_result(memory))
@@ -273,6 +288,9 @@ class Batch:
         self._check_still_valid(ledger)
         for step in self._steps:
             _take_step(edit, step)
+        for entry in self._restored:
+            if entry in ledger.archive and entry.memory.id not in ledger.memories:
+                edit.restore(entry, kept_apart_from=[])
         for memory_id in self._repeated.keys() & self.memories.keys():
             if ledger.memories[memory_id].content == self.memories[memory_id].content:
                 edit.reaffirm(self.memories[memory_id])

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from user_memory import history
 from user_memory.core.records import EXPERIENCE, Message
 from user_memory.core.text import OWN_BLOCK, key_sentences, sentences
-from user_memory.language.secrets import redacted
 from user_memory.learning.batch import Batch, refused_origins
 
 _PART_TOKENS = 80
 
 
 def _gist(message: Message) -> str:
-    text = redacted(OWN_BLOCK.sub("", message.content)[:20_000])
+    text = OWN_BLOCK.sub("", history.as_quoted(message).content)[:20_000]
     return " ".join(key_sentences(sentences(text), _PART_TOKENS)) or text[:300]
 
 
@@ -29,10 +29,12 @@ def stage_experience(batch: Batch, new: Sequence[Message], earlier: Sequence[Mes
     plain chat would flood the store.
     """
     refused = refused_origins(batch.seen)
-    for answer in new:
-        agent, task = answer.metadata.get("agent_id"), answer.metadata.get("task_id")
+    answers = [m for m in new if m.role == "assistant" and m.metadata.get("agent_id")]
+    allowed = {m.seq for m in history.on_the_record([*earlier, *new])} if answers else set()
+    for answer in answers:
+        agent, task = answer.metadata["agent_id"], answer.metadata.get("task_id")
         wanted = answer.visible and answer.metadata.get("long_term") is not False
-        if not (agent and wanted and answer.role == "assistant" and answer.content.strip()):
+        if not (wanted and answer.seq in allowed and answer.content.strip()):
             continue
         session = [m for m in (*earlier, *new) if m.session_id == answer.session_id and m.visible]
         requests = [m for m in session if m.role == "user" and m.seq < answer.seq][-1:]

@@ -18,13 +18,14 @@ _SHARED_WORDS = 2 / 3  # the share of a request's words that a memory must have
 def stage_forgetting(batch: Batch, message: Message, conversation: Sequence[Message]) -> None:
     """Archive the memories, and end the suggestions, that this message of the user takes back."""
     for fact in to_forget(message.content):
-        _forget(batch, _best_matches(batch, fact, _in_reach(batch, message)))
+        for memory in _best_matches(batch, fact, _in_reach(batch, message)):
+            _forget(batch, memory)
     if disowns_previous(message.content):
-        said = [m for m in conversation if (m.session_id, m.role) == (message.session_id, "user")]
-        origins = [each.origin for each in said]
-        previous = origins[: origins.index(message.origin)][-1:]
-        drawn_from_it = [m for m in _in_reach(batch, message) if list(m.origins) == previous]
-        _forget(batch, drawn_from_it if previous else [])
+        previous = _previous_origin(batch, message, conversation)
+        for memory in _in_reach(batch, message):
+            if memory.origins == (previous,):
+                # It is as if the message had never been said, so what it ended holds again.
+                _forget(batch, memory, brings_back=True)
 
 
 def asks_to_forget(batch: Batch, message: Message, memory: Memory) -> bool:
@@ -32,21 +33,40 @@ def asks_to_forget(batch: Batch, message: Message, memory: Memory) -> bool:
     return any(_best_matches(batch, fact, [memory]) for fact in to_forget(message.content))
 
 
+def _previous_origin(batch: Batch, message: Message, conversation: Sequence[Message]) -> str | None:
+    """Return the origin of the user's message before this one in the same conversation."""
+    if message.seq:  # It is in the history, where the one before may be far back.
+        store, user_id = batch.engine.store, batch.engine.user_id
+        conversation = store.messages_with(user_id, "session_id", message.session_id)
+    previous = None
+    for each in conversation:
+        if each.origin == message.origin:
+            break
+        same_place = each.session_id == message.session_id and Scope.of(each) == Scope.of(message)
+        if same_place and each.role == "user":
+            previous = each.origin
+    return previous
+
+
 def _in_reach(batch: Batch, message: Message) -> list[Memory]:
     """Return the memories and suggestions of this speaker that held where and when it was said."""
-    scope, said = Scope.of(message), instant(message.timestamp)
+    scope, said, ledger = Scope.of(message), instant(message.timestamp), batch.seen
     # A second reading of the request must not take what a person has brought back since the first.
-    restored_since = {
+    brought_back = {
         entry.memory.id
-        for entry in batch.seen.archive
+        for entry in ledger.archive
         if entry.restored_by and instant(entry.ended_at) >= said
     }
+    for change in ledger.changes:
+        if change.undone_at and instant(change.at) >= said:
+            brought_back.update(change.retired)
     return [
         memory
         for memory in (*batch.memories.values(), *batch.suggestions())
         if scope.applies(memory) and instant(memory.said) <= said
         if memory.metadata.get("speaker", message.name) == message.name
-        if KEPT_FOR not in memory.metadata and memory.id not in restored_since
+        if KEPT_FOR not in memory.metadata and memory.id not in brought_back
+        if message.origin not in memory.origins
     ]
 
 
@@ -54,21 +74,28 @@ def _best_matches(batch: Batch, fact: str, candidates: list[Memory]) -> list[Mem
     """Return those that have every name and number of the fact, and the most of its other words."""
     words = set(terms(fact))
     names = set(terms(" ".join(_NAME_OR_NUMBER.findall(fact))))
-    counts = []
+    counts, on_the_subject = [], set()
     for memory in candidates:
-        text = " ".join((batch.mode.titled_text(memory), *memory.tags)).replace("_", " ")
-        shared = words.intersection(terms(text))
+        said = terms(batch.mode.text(memory))
+        labels = terms(" ".join((*memory.key, *memory.tags)).replace("_", " "))
+        shared = words.intersection(said + labels)
         if names <= shared:
             counts.append((len(shared), memory))
+        # A memory opens with what it is about, so "My son fears dogs" is not "I have a dog".
+        if words.intersection(said[:1] + labels):
+            on_the_subject.add(memory.id)
     most = max((count for count, _ in counts), default=0)
     if not most or most < _SHARED_WORDS * len(words):
         return []
-    return [memory for count, memory in counts if count == most]
+    best = [memory for count, memory in counts if count == most]
+    is_unmistakable = len(best) == 1 and most > 1
+    return [memory for memory in best if is_unmistakable or memory.id in on_the_subject]
 
 
-def _forget(batch: Batch, unwanted: list[Memory]) -> None:
-    for memory in unwanted:
-        if memory.id in batch.memories:
-            batch.retire(memory, Ending.DELETED, _REASON)
-        else:
-            batch.reject(memory)
+def _forget(batch: Batch, memory: Memory, brings_back: bool = False) -> None:
+    if memory.id not in batch.memories:
+        batch.reject(memory)
+        return
+    batch.retire(memory, Ending.DELETED, _REASON)
+    for entry in batch.superseded_by(memory) if brings_back else ():
+        batch.restore(entry)

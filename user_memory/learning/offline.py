@@ -127,7 +127,8 @@ def stage_statement(batch: Batch, statement: Statement, message: Message) -> Non
 def _was_rejected(batch: Batch, memory: Memory) -> bool:
     rejected = (entry.memory for entry in batch.seen.archive if entry.ending is Ending.REJECTED)
     text = folded(batch.mode.text(memory))
-    return any(folded(batch.mode.text(each)) == text for each in rejected)
+    applies = Scope.of(memory).applies
+    return any(applies(each) and folded(batch.mode.text(each)) == text for each in rejected)
 
 
 def _say_same(batch: Batch, one: Memory, other: Memory) -> bool:

@@ -75,7 +75,7 @@ def realign(engine: Engine) -> Ledger:
         if message.seq > former or not (passed or message_key(message.origin) in keys):
             break
         mark = message.seq
-    with engine.edit("process", "") as edit:
+    with engine.edit(JOB, "") as edit:
         edit.add_learned("".join(sorted(keys - learned_keys(edit.ledger))))
         if mark < former:
             _rewind(edit, mark)

@@ -15,7 +15,7 @@ from user_memory.core.text import count_tokens
 from user_memory.core.times import day
 from user_memory.extraction.own_words import without_tagged
 from user_memory.extraction.statements import speaks_of_self
-from user_memory.extraction.wishes import remembered_part
+from user_memory.history import as_quoted
 from user_memory.language.secrets import has_secret, redacted
 from user_memory.language.words import cut, packed
 from user_memory.learning.batch import Batch, said_long_before
@@ -181,8 +181,7 @@ def _relevant_memories(batch: Batch, new: list[Message], room: int) -> list[Json
 
 
 def _text(message: Message) -> str:
-    text = remembered_part(message.content) if message.role == "user" else message.content
-    return redacted(without_tagged(text)[: _MOST_CHARS[message.role]])
+    return without_tagged(as_quoted(message).content)[: _MOST_CHARS[message.role]]
 
 
 def _as_shown(message: Message) -> Json:

@@ -38,6 +38,7 @@ def _spaced(text: str) -> str:
 def _vouched_for(ledger: Ledger) -> set[str | None]:
     """Return the ids of the memories that the archive or a review shows a person to have wanted."""
     ids: set[str | None] = {each for group in ledger.kept_apart.values() for each in group}
+    ids.update(each for change in ledger.changes if change.undone_at for each in change.retired)
     for entry in ledger.archive:
         if entry.restored_by or entry.ending in (Ending.UPDATED, Ending.AMENDED):
             ids.add(entry.memory.id)
@@ -49,10 +50,17 @@ def _vouched_for(ledger: Ledger) -> set[str | None]:
 
 def stage_unlearning(batch: Batch, stored: list[Memory], statements: list[Statement]) -> None:
     """Archive those of a message's memories that are not among its sure statements now."""
-    kept = {_bare(statement.text) for statement in statements if statement.sure}
+    sure = {_bare(statement.text) for statement in statements if statement.sure}
     for memory in stored:
-        if _bare(batch.mode.text(memory)) not in kept:
-            batch.retire(memory, Ending.UNLEARNED, "it would not be learned now")
+        # A plausible statement became a memory when the user said it again.
+        is_confirmed = bool(statements) and len(memory.origins) > 1
+        if is_confirmed or _bare(batch.mode.text(memory)) in sure:
+            continue
+        batch.retire(memory, Ending.UNLEARNED, "it would not be learned now")
+        # If the message holds nothing at all, it cannot have ended a fact that a person gave.
+        for entry in () if statements else batch.superseded_by(memory):
+            if entry.memory.provenance != "learned":
+                batch.restore(entry)
 
 
 def _bare(text: str) -> str:

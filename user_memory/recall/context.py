@@ -49,8 +49,8 @@ def build_context(
 ) -> Context:
     """Return the memories, the excerpts of the history, or both, that fit the budget.
 
-    Memories are sure of half the budget, and get whatever the excerpts leave. `leave_out` has the
-    numbers of messages that the prompt holds anyway.
+    Half the budget is reserved for memories, which also get what the excerpts leave. `leave_out`
+    has the numbers of messages that the prompt holds anyway.
     """
     max_tokens = checked_limit(max_tokens, "max_tokens")
     budget = engine.services.settings.max_context_length if max_tokens is None else max_tokens
