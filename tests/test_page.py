@@ -1,6 +1,5 @@
 """The page, in a real browser. The tests share one browser and one server, and each has a user."""
 
-import json
 import re
 from dataclasses import replace
 from itertools import count
@@ -34,24 +33,28 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
+def tab(chromium):
     with sync_playwright() as playwright:
         # Emulating a graphics card would only slow the tests down.
         flags = ["--disable-gpu", "--disable-software-rasterizer"]
-        launched = playwright.chromium.launch(executable_path=chromium, args=flags)
-        yield launched.new_context(locale="en-GB", viewport={"width": 1100, "height": 800})
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        opened, problems = browser.new_page(locale="en-GB"), []
+        opened.on("pageerror", lambda error: problems.append(error))
+        opened.on("dialog", lambda dialog: problems.append(dialog))
+        opened.on("console", lambda line: "Failed to load" in line.text or problems.append(line))
+        opened.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
+        yield opened, problems
 
 
 @pytest.fixture
-def page(browser):
-    """A tab that must end with no script error, breach of its policy or foreign request."""
-    tab, problems = browser.new_page(), []
-    tab.on("pageerror", lambda error: problems.append(error))
-    tab.on("dialog", lambda dialog: problems.append(dialog))
-    tab.on("console", lambda line: "Failed to load" in line.text or problems.append(line.text))
-    tab.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
-    yield tab
-    tab.close()
+def page(tab, server):
+    """The tab, signed out. It must meet no script error, breach of its policy or foreign host."""
+    opened, problems = tab
+    opened.set_viewport_size({"width": 1000, "height": 700})
+    opened.goto(f"{server.url}/page/icon.svg")
+    opened.evaluate("sessionStorage.clear()")
+    problems.clear()
+    yield opened
     assert problems == []
 
 
@@ -64,7 +67,7 @@ def memory(server):
 def visit(server, page, memory):
     """Opens a view with the token of the test's user."""
     token, _ = UserTokens(server.library).issue(memory.user_id)
-    page.add_init_script(f"sessionStorage.setItem('user-memory-token', {json.dumps(token)})")
+    page.evaluate("token => sessionStorage.setItem('user-memory-token', token)", token)
     return lambda view: page.goto(f"{server.url}/#/{view}")
 
 

@@ -1,6 +1,7 @@
 """The application, with its routes, MCP, the page and its errors, and the server that runs it."""
 
 import asyncio
+import logging
 import signal
 import socket
 import time
@@ -179,9 +180,14 @@ class _MCP:
     """MCP without sessions, so that any server can answer a request and the guard sees each one."""
 
     def __init__(self, client: AsyncMemoryClient) -> None:
+        root = logging.getLogger()
+        handlers, level = list(root.handlers), root.level
         self.server = build_server(
             lambda project, agent: routes.callers_memory(client, project, agent).sync
         )
+        # The MCP library sets up logging for the whole process, which would print each line twice.
+        root.handlers = handlers
+        root.setLevel(level)
         self._app = self.server.streamable_http_app(
             stateless_http=True,
             json_response=True,
