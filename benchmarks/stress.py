@@ -96,7 +96,7 @@ def check_bytes(stored, journal):
 
 
 def stored_bytes(store):
-    """Each file, table or key, whole."""
+    """Return the bytes of each file, table or key."""
     if isinstance(store, JSONMemoryStore):
         return {path: path.read_bytes() for path in store.path.rglob("*") if path.is_file()}
     if isinstance(store, RedisMemoryStore):

@@ -76,7 +76,7 @@ class Journal:
         return [write for write in self.writes[user] if write.word not in self.doomed]
 
     def check_seen(self, user, text, scope=0):
-        """The faults in a text that this user was given. With no scope, they see every scope."""
+        """Yield the faults in a text that this user was given. Scope 0 sees every scope."""
         for found in WORD.finditer(text):
             if int(found[1]) != user:
                 yield Event("fault", user, "saw another user's data", found[0])
@@ -92,7 +92,7 @@ def memory_of(client, user, scope=0):
 
 
 class Worker:
-    """Each operation gives the events to tell."""
+    """Does random operations. Each `do_` method returns or yields the events to report."""
 
     def __init__(self, client, laptop, journal, seed):
         self.client, self.laptop = client, laptop
@@ -203,7 +203,7 @@ class Worker:
 
 
 def check_user(client, journal, user):
-    """The faults in what is stored, once all has been learned."""
+    """Learn what is pending, and then yield the faults in what is stored of the user."""
     memory = memory_of(client, user)
     memory.learn()
     engine, store = memory.engine, client.store

@@ -1,6 +1,7 @@
 """An erasure takes all that it names, and nothing else."""
 
 import asyncio
+import io
 import re
 from datetime import timedelta
 
@@ -315,3 +316,25 @@ def test_old_messages_go_and_what_was_learned_from_them_stays(tmp_path):
     assert laptops.sync() == ["I am allergic to figs."]
     assert contents(ada.messages()) == ["I am allergic to soy.", "Hello"]
     assert files_holding(tmp_path, "marrowick") == []
+
+
+@pytest.mark.parametrize("selector", [{"containing": "marrowick"}, {"everything": True}])
+@pytest.mark.parametrize("has_heard", [False, True])
+def test_what_is_restored_from_a_backup_outlasts_the_next_merge(tmp_path, selector, has_heard):
+    laptops = Laptops(tmp_path)
+    ada = laptops.home
+    ada.add("Code is marrowick")
+    ada.record("I am allergic to marrowick.")
+    ada.learn()
+    ada.set_state("plan", "marrowick")
+    laptops.split()
+    backup, before = ada.export().encode(), laptops.sync()
+    ada.erase(**selector)
+    if has_heard:
+        laptops.sync()
+    report = ada.import_file(io.BytesIO(backup))
+    assert ("--restore-erased" in report.problems[0], ada.list()) == (True, [])
+    ada.import_file(io.BytesIO(backup), restore_erased=True)
+    assert laptops.sync() == laptops.sync() == before
+    for copy in (ada, laptops.work):
+        assert (len(copy.messages()), copy.get_state("plan").value) == (1, "marrowick")

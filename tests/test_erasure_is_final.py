@@ -132,6 +132,7 @@ class Days:
 
     def __init__(self, folder, seed, stack):
         self.folder, self.chance = folder, random.Random(seed)
+        self.pulling = "--rebase" if seed % 4 == 2 else "--no-rebase"
         self.laptops = [Laptop(folder / name, self.chance, stack) for name in ("home", "work")]
         self.facts, self.backups, self.conversations = {}, [], []
         self.uncertain = set()  # They shared a message that was erased, learned from or not.
@@ -278,7 +279,7 @@ class Days:
         other = self.other(laptop)
         laptop.commit()
         other.commit()
-        laptop.git("pull", "--no-edit", "--no-rebase", other.top, "main")
+        laptop.git("pull", "--no-edit", self.pulling, other.top, "main")
         laptop.erased |= other.erased
 
     def undo(self, laptop):
