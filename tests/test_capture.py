@@ -28,6 +28,10 @@ def said(memory):
     return [message.content for message in memory.messages()]
 
 
+def stored_files():
+    return [path.read_bytes() for path in (Path.home() / ".local").rglob("default_user_*.json*")]
+
+
 def on_disk(word):
     return files_holding(Path.home() / ".local", word)
 
@@ -60,11 +64,13 @@ def test_a_wish_holds_across_two_readings_of_the_transcript(memory, site):
     conversation.say("Off the record, the lease ends in May")
     conversation.end("PreCompact")
     conversation.reply("So the lease ends in May.")
-    conversation.say("Draft the notice to Dunmore")
+    conversation.say("Remember that I bank with Dunmore.")
     conversation.end("PreCompact")
+    assert "Dunmore" in memory.context()
     conversation.say("Don't save that.")
     conversation.end()
-    assert said(memory) == []
+    eventually(lambda: not any(b"Dunmore" in data for data in stored_files()))
+    assert (said(memory), memory.list()) == ([], [])
 
 
 @pytest.mark.parametrize("selector", [{"everything": True}, {"containing": "figs"}])

@@ -264,7 +264,7 @@ def test_reviews_are_listed_and_decided(tools, words_only):
     tools.refusal("decide_review", review_id=pair["id"][:3], accept=True)
     assert tools("decide_review", review_id=pair["id"], accept=True)["accepted"]
     assert tools.texts() == [newer.content]
-    assert tools("list_reviews") == {"reviews": [], "total": 0}
+    assert tools("list_reviews") == {"reviews": [], "total": 0, "suggestions": []}
 
 
 def test_a_projects_expiry_does_not_end_what_holds_everywhere(tools, words_only):

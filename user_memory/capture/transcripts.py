@@ -88,8 +88,13 @@ def _lock() -> AbstractContextManager[bool]:
     return locked(state_folder(), "bookmarks", timeout=-1)
 
 
-def import_unread(engine: Engine, sessions: Sessions) -> None:
-    """Take what is new in the sessions' transcripts into the history."""
+def import_unread(engine: Engine, sessions: Sessions) -> list[str]:
+    """Take what is new in the sessions' transcripts into the history.
+
+    It returns the ids of messages that were stored earlier and that the user has since asked not
+    to save. They are hidden, and the caller should erase them.
+    """
+    hidden = []
     with _lock():
         for session in sessions.unread():
             reading = _Reading(session)
@@ -101,18 +106,19 @@ def import_unread(engine: Engine, sessions: Sessions) -> None:
                 sessions.unlearned.touch(0o600)
                 add_messages(engine, kept)
             disowned = [m for m, _ in reading.whole if m.id not in allowed and m in reading.taken]
-            _hide(engine, disowned)
+            hidden += _hide(engine, disowned)
             reading.withheld.add(message for message in new if message.id not in allowed)
             reading.taken.add(message for message in new if message.id in allowed)
             reading.finish()
         drop_old_sessions()
+    return hidden
 
 
-def _hide(engine: Engine, disowned: list[Message]) -> None:
-    """Hide the messages that were stored before the user added "don't save that"."""
+def _hide(engine: Engine, disowned: list[Message]) -> list[str]:
     stored = (engine.store.messages_with(engine.user_id, "id", each.id) for each in disowned)
     if visible := [message for found in stored for message in found if message.visible]:
         history.hide(engine, visible, "the user asked not to save it")
+    return [message.id for message in visible]
 
 
 def _withhold(

@@ -156,7 +156,10 @@ def _catch_up(run: Invocation) -> None:
 
     memory = run.client.user(run.user, mode=run.mode)
     sessions = Sessions(run.store.location, run.user)
-    import_unread(memory.engine, sessions)
+    if disowned := import_unread(memory.engine, sessions):
+        drawn = [*memory.list(origin="learned"), *memory.suggestions()]
+        only_from_them = [m.id for m in drawn if m.sources and set(m.sources) <= set(disowned)]
+        memory.erase(id=[*disowned, *only_from_them])
     ConversationIndex(memory.engine).update()
     memory.learn()
     if sessions.unlearned.exists():
