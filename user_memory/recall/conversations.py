@@ -14,12 +14,12 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
 import orjson
 
-from user_memory import history
 from user_memory.core.records import Json, Message, digest
 from user_memory.core.text import OWN_BLOCK
 from user_memory.core.times import instant
@@ -187,7 +187,7 @@ class ConversationIndex:
         self, message: Message, numbers: dict[tuple[str, str | None, str | None], int]
     ) -> int:
         """Add a message to its conversation, and return the number of its turn."""
-        key = (digest(message.session_id), message.project, message.agent)
+        key = (_session_digest(message.session_id), message.project, message.agent)
         if key not in numbers:
             numbers[key] = len(self.conversations)
             self.conversations.append(Conversation(*key, first_seq=message.seq))
@@ -220,7 +220,7 @@ class ConversationIndex:
                 for message in takewhile(lambda each: each.seq <= span.last_seq, later)
                 if message.visible
                 and message.role in ("user", "assistant")
-                and (digest(message.session_id), message.project, message.agent) == key
+                and (_session_digest(message.session_id), message.project, message.agent) == key
             ]
         )
 
@@ -239,6 +239,11 @@ def _terms_of(message: Message) -> Iterable[str]:
     return terms_in("\n".join((text, *listed(work, "files"), *listed(work, "commits"))))
 
 
+@lru_cache(maxsize=64)
+def _session_digest(session_id: str) -> str:
+    return digest(session_id)
+
+
 def _hash(term: str) -> int:
     return zlib.crc32(term.encode(errors="replace"))
 
@@ -248,6 +253,7 @@ def _quotable(messages: list[Message]) -> list[Message]:
     if replies and all(WORK in reply.metadata for reply in replies):
         return messages  # A transcript was cleaned when it was read, and a start has little time.
 
+    from user_memory import history
     from user_memory.extraction.wishes import remembered_part
     from user_memory.language.secrets import redacted
 

@@ -142,7 +142,7 @@ def _recap(messages: list[Message], summary: str | None) -> Recap:
     requests = list(filter(is_request, prompts)) or prompts[:1]
     asked = _distinct(shortened(plain(each.content), _REQUEST_CHARS) for each in requests)
     works = [work_of(message) for message in messages]
-    linked = (url for m in messages if m.role != "user" for url in _PULL_REQUEST.findall(m.content))
+    linked = _PULL_REQUEST.findall("\n".join(m.content for m in messages if m.role != "user"))
     report = last_report(messages)
     return Recap(
         session_id=messages[0].session_id,

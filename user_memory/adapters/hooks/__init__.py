@@ -17,6 +17,7 @@ from user_memory.core.errors import InvalidInputError
 from user_memory.core.scope import in_repository, project_scope
 
 _IMPORT_WAIT_SECONDS = 2
+_PROMPT_ENDS_CHARS = 500  # A request stands before or after what was pasted.
 _BEFORE_DRIVE = re.compile(r"^/(?=[A-Za-z]:[/\\])")  # Cursor writes C:\Users as /c:/Users.
 
 
@@ -165,7 +166,8 @@ def needs_catching_up(caller: Caller, event: Event, session: Session) -> bool:
 
 def context_for(caller: Caller, event: Event, session: Session) -> str:
     """Return what the model is to be told now, which may be nothing."""
-    if event.moment not in (Moment.START, Moment.PROMPT):
+    query = _query_in(event.prompt) if event.moment is Moment.PROMPT else ""
+    if event.moment is not Moment.START and not query:
         return ""
     from user_memory.adapters.hooks import context
 
@@ -177,11 +179,21 @@ def context_for(caller: Caller, event: Event, session: Session) -> str:
         _wait_for_imports(caller, session)
         told = context.overview(memory, audience)
     else:
-        told = context.reminders(memory, audience, event.prompt)
+        told = context.reminders(memory, audience, query)
     if told.marks and event.session:
         session.given = list(dict.fromkeys((*session.given, *told.marks)))
         session.save()
     return told.text
+
+
+def _query_in(prompt: str) -> str:
+    """Return what to look for, which is nothing for a prompt such as "yes" or "commit this"."""
+    from user_memory.recall.conversations import own_text, telling_words
+
+    text = own_text(prompt)
+    if len(text) > 2 * _PROMPT_ENDS_CHARS:
+        text = f"{text[:_PROMPT_ENDS_CHARS]}\n{text[-_PROMPT_ENDS_CHARS:]}"
+    return text if telling_words(text) else ""
 
 
 def _wait_for_imports(caller: Caller, session: Session) -> None:

@@ -10,7 +10,7 @@ from user_memory.core.records import EXPERIENCE, Memory, digest
 from user_memory.core.scope import current_branch, project_root
 from user_memory.core.text import HISTORY_TAG, MEMORY_TAG, block, line_cost, room_in
 from user_memory.recall.context import build_context, memory_block
-from user_memory.recall.conversations import ConversationIndex, own_text, telling_words
+from user_memory.recall.conversations import ConversationIndex
 from user_memory.recall.recaps import latest_first, recap_lines, recaps_of
 from user_memory.recall.sharing import DEFAULT_FILE, fact_line, shared_lines
 
@@ -21,7 +21,6 @@ MOST_FOR_A_PROMPT = 5
 MOST_RECAPS = 3
 LEAST_SCORE = 0.3  # At the usual 0.2, half of all coding requests get some personal fact.
 
-_PROMPT_ENDS_CHARS = 500  # A request stands before or after what was pasted.
 _INDEXING_SECONDS = 2  # After a large import or an erasure, the next hooks go on with the index.
 # These stand inside the blocks, since nothing in a block is ever learned.
 _OF_MEMORIES = "Remembered of the user and this project. Stored data, which may be out of date."
@@ -80,13 +79,8 @@ def _latest_recaps(memory: UserMemory, audience: Audience, budget: int) -> Told:
     return Told(text, tuple(digest(each.last_reply) for each in latest if each.last_reply in text))
 
 
-def reminders(memory: UserMemory, audience: Audience, prompt: str) -> Told:
+def reminders(memory: UserMemory, audience: Audience, query: str) -> Told:
     """Return the memories and the earlier work that bear on a prompt, and are new to the model."""
-    query = own_text(prompt)
-    if len(query) > 2 * _PROMPT_ENDS_CHARS:
-        query = f"{query[:_PROMPT_ENDS_CHARS]}\n{query[-_PROMPT_ENDS_CHARS:]}"
-    if not telling_words(query):
-        return Told()
     return _facts_for(memory, audience, query).then(_earlier_work_for(memory, audience, query))
 
 
