@@ -85,7 +85,10 @@ def explain(engine: Engine, scope: Scope, memory_id: str) -> Explanation:
         named = engine.store.messages_with(engine.user_id, "id", source)
         cited = [message for message in named if message.origin in origins] or named
         for message in filter(filters.test(), cited):
-            around = (message, *history.neighbours(engine, message, filters))
+            around = (
+                *history.quotable(engine, [message]),
+                *history.neighbours(engine, message, filters),
+            )
             excerpt |= {each.seq: each for each in around}
     messages = [stored_message(excerpt[seq]) for seq in sorted(excerpt)]
     return Explanation(memory=latest, messages=messages, versions=all_versions)
@@ -114,14 +117,6 @@ def sessions(engine: Engine, scope: Scope) -> list[SessionInfo]:
     return sorted(found, key=lambda session: instant(session.first))
 
 
-def _hidden_ids(ledger: Ledger, scope: Scope) -> set[str]:
-    """Return the ids of the memories that the scope does not see, going by their last version."""
-    if not scope:
-        return set()
-    latest = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
-    return {memory.id for memory in latest.values() if not scope.sees(memory)}
-
-
 def log(engine: Engine, ledger: Ledger, scope: Scope) -> list[LogEntry]:
     """Return the changes that the scope sees, oldest first, each with its effects.
 
@@ -135,7 +130,7 @@ def log(engine: Engine, ledger: Ledger, scope: Scope) -> list[LogEntry]:
     for label, group in ledger.kept_apart.items():
         apart[label.partition("-")[0]] += group
     as_it_was = {entry.memory.id: entry.memory for entry in ledger.archive} | ledger.memories
-    hidden = _hidden_ids(ledger, scope)
+    hidden = memories.hidden_ids(ledger, scope)
     entries = []
     for change in reversed(ledger.changes):
         affected = [
@@ -207,9 +202,9 @@ def _change_to_undo(engine: Engine, ledger: Ledger, scope: Scope) -> Change | No
         )
     touched = {*change.written, *change.retired}
     was_moved_from_here = change.action == "move" and any(
-        entry.change == change.id and scope.sees(entry.memory) for entry in ledger.archive
+        entry.change == change.id and scope.owns(entry.memory) for entry in ledger.archive
     )
-    if touched & _hidden_ids(ledger, scope) and not was_moved_from_here:
+    if touched & memories.hidden_ids(ledger, scope) and not was_moved_from_here:
         raise InvalidInputError(
             "The last change is of another project or agent. Undo it there, or with no scope."
         )
