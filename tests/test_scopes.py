@@ -35,7 +35,7 @@ def test_each_scope_keeps_its_own_fact(store, mode):
         assert [widths(str(contents(each))) for each in (*found, memory.search("indent"))] == [
             seen
         ] * 4
-        assert widths(memory.export()) == seen
+        assert widths(memory.export()) == (seen[1:] if memory.scope else seen)
         for query in (None, "indent"):
             assert widths(memory.context(query, within="all")) == applying
     assert [(m.project, m.agent) for m in plain.list()[1:]] == [
