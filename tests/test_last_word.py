@@ -180,3 +180,24 @@ def test_why_shows_nothing_private(tmp_path):
     ada = opened(tmp_path)
     talk(ada, "Remember that I like tea. <private>I have lupus.</private>")
     assert contents(ada.why(ada.list()[0].id).messages) == ["Remember that I like tea."]
+
+
+def test_forgetting_an_own_fact_leaves_the_same_fact_about_someone_else(tmp_path):
+    ada, others = opened(tmp_path), ["My wife works at Dunmore Bank", "Bo is allergic to figs"]
+    ada.add_many(others, at="2025-01-01")
+    talk(ada, "Forget that I work at Dunmore Bank. Forget that I am allergic to figs.")
+    assert contents(ada.list()) == others
+
+
+def test_forget_everything_about_someone(tmp_path):
+    ada = opened(tmp_path)
+    ada.add_many(["My sister Maya is a vet", "Maya hates dill", "Likes tea"], at="2025-01-01")
+    talk(ada, "Please forget everything about Maya.")
+    assert contents(ada.list()) == ["Likes tea"]
+
+
+def test_a_message_is_not_found_by_its_private_words(tmp_path):
+    ada = opened(tmp_path)
+    ada.record("Any cake ideas? <private>I have lupus.</private>")
+    assert ada.search("lupus", within="history") == []
+    assert contents(ada.search("cake", within="history")) == ["Any cake ideas?"]

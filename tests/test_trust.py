@@ -29,6 +29,7 @@ RUNS = {
     "restore": ["restore --id ID"],
     "undo": ["undo"],
     "state": ["state set trip 1"],
+    "profile": ["profile", "profile --set plan=free"],
     "query": ["query bees --in all"],
     "show": ["show --query bees --in all"],
     "list": ["list --in all"],

@@ -12,6 +12,7 @@ from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
 if TYPE_CHECKING:
+    from user_memory.core.profile_schema import ProfileDefinition
     from user_memory.models.chat_model import ChatModel
     from user_memory.search.backends.base import VectorBackend
     from user_memory.search.embeddings import Embedder
@@ -59,6 +60,7 @@ class AsyncUserMemory:
     share = _awaitable(UserMemory.share, "writing")
     about = _awaitable(UserMemory.about, "reading")
     people = _awaitable(UserMemory.people, "reading")
+    profile = _awaitable(UserMemory.profile, "reading")
     messages = _awaitable(UserMemory.messages, "reading")
     sessions = _awaitable(UserMemory.sessions, "reading")
     reviews = _awaitable(UserMemory.reviews, "reading")
@@ -77,6 +79,7 @@ class AsyncUserMemory:
     delete_many = _awaitable(UserMemory.delete_many, "writing")
     restore_many = _awaitable(UserMemory.restore_many, "writing")
     move = _awaitable(UserMemory.move, "writing")
+    set_profile = _awaitable(UserMemory.set_profile, "writing")
     record = _awaitable(UserMemory.record, "writing")
     record_many = _awaitable(UserMemory.record_many, "writing")
     delete_messages = _awaitable(UserMemory.delete_messages, "writing")
@@ -106,6 +109,7 @@ class AsyncMemoryClient:
         embedder: "Embedder | None" = None,
         vectors: "VectorBackend | None" = None,
         model: "ChatModel | None" = None,
+        profile: "ProfileDefinition | None" = None,
         workers: int = LEARNING_WORKERS,
     ) -> None:
         self.sync = MemoryClient(
@@ -114,6 +118,7 @@ class AsyncMemoryClient:
             embedder=embedder,
             vectors=vectors,
             model=model,
+            profile=profile,
             workers=workers,
         )
         self.settings, self.store = self.sync.settings, self.sync.store

@@ -57,6 +57,7 @@ if TYPE_CHECKING:
 
     from user_memory import reports
     from user_memory.conversation import Conversation
+    from user_memory.core.profile_schema import ProfileDefinition
     from user_memory.frameworks.agents_session import AgentsSession
     from user_memory.learning.backlog import MemoryProcessorConfig
     from user_memory.models.chat_model import ChatModel
@@ -81,6 +82,8 @@ class MemoryClient:
         embedder: Your own model for search, in place of the one that the settings name.
         vectors: Your own place for vectors, in place of the store.
         model: Your own chat model, in place of the provider that the settings name.
+        profile: The fields of each user's profile: a pydantic model, or a JSON Schema as a dict or
+            a file. By default it is PROFILE_SCHEMA.
         workers: How many users may learn in the background at a time.
     """
 
@@ -92,6 +95,7 @@ class MemoryClient:
         embedder: Embedder | None = None,
         vectors: VectorBackend | None = None,
         model: ChatModel | None = None,
+        profile: ProfileDefinition | None = None,
         workers: int = LEARNING_WORKERS,
     ) -> None:
         if not isinstance(settings, Settings | None):
@@ -100,7 +104,9 @@ class MemoryClient:
             raise InvalidInputError("`workers=` must be 1 or more.")
         self.settings = (settings or load_settings()).for_store(store)
         self.store = open_store(store, self.settings)
-        self.services = Services(self.settings, embedder=embedder, vectors=vectors, model=model)
+        self.services = Services(
+            self.settings, embedder=embedder, vectors=vectors, model=model, profile=profile
+        )
         self._engines: LRUCache[tuple[str, str | None], Engine] = LRUCache(OPEN_USERS)
         self._worker_count = workers
         self._workers: Workers | None = None
@@ -573,6 +579,31 @@ class UserMemory:
         from user_memory.recall.people import people
 
         return people(self.engine, self.scope)
+
+    # The profile
+
+    def profile(self) -> Any:
+        """Return the user's profile, which is the same in every project and for every agent.
+
+        It is an instance of the client's pydantic model, and otherwise a dict. A field that is not
+        set has its default. So has one whose value the schema no longer allows, with a warning.
+        """
+        from user_memory import profile
+
+        return profile.read(self.engine)
+
+    def set_profile(self, fields: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
+        """Set fields of the profile as one step for `undo`, and return the whole profile.
+
+        Give them by name or as a dict. None unsets a field. Former values go to the archive.
+
+        Raises:
+            ConfigError: No profile is defined.
+            InvalidInputError: A field is unknown, or its value is not allowed. None was set.
+        """
+        from user_memory import profile
+
+        return profile.change(self.engine, {**(fields or {}), **named})
 
     # Messages
 

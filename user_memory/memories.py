@@ -183,6 +183,10 @@ def revise(
 
 def moved(memory: Memory, project: str | None, agent: str | None) -> Memory:
     """Return the memory in another scope. A card gets that scope's mark on its key."""
+    if memory.profile_field and (project or agent):
+        raise InvalidInputError(
+            f"{memory.id} is a field of the profile, which holds everywhere. Leave it out."
+        )
     key = plain_key(memory)
     in_scope = replace(memory, id=".".join(key) or memory.id, key=key, project=project, agent=agent)
     return with_scoped_key(in_scope)

@@ -109,7 +109,7 @@ class Mode:
 
     def titled_text(self, memory: Memory) -> str:
         """Return the text, with a card's key in front of it."""
-        title = ".".join(plain_key(memory))
+        title = (memory.key and memory.profile_field) or ".".join(plain_key(memory))
         return f"{title}: {self.text(memory)}" if title else self.text(memory)
 
     def content_from(self, given: Any, key: str | None = None) -> Any:
@@ -138,6 +138,12 @@ class Mode:
         With `current`, it is the next version of that memory, and what is not given stays.
         """
         memory = current if content is None and current else self.shape(content, current)
+        field = memory.profile_field or (current and current.profile_field)
+        if field and content is not None:
+            raise InvalidInputError(
+                f"{field} is a field of the profile, whose type must be checked. Change it with "
+                "`set_profile` or the command `profile --set`."
+            )
         memory = with_scoped_key(memory)
         memory = replace(memory, **_checked_fields(session_id, tags, details, memory))
         at = details.get("at")

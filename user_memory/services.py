@@ -11,6 +11,7 @@ from user_memory.core.settings import Settings
 from user_memory.storage.base import MemoryStore
 
 if TYPE_CHECKING:
+    from user_memory.core.profile_schema import ProfileDefinition, ProfileSchema
     from user_memory.models.chat_model import ChatModel
     from user_memory.models.reader import Reader
     from user_memory.search.backends.base import VectorBackend
@@ -23,7 +24,8 @@ logger = logging.getLogger(__name__)
 class Services:
     """Opens the models and vector backends that an engine uses.
 
-    An embedder, a vector backend or a chat model that is passed in overrides the settings.
+    An embedder, a vector backend, a chat model or a profile that is passed in overrides the
+    settings.
     """
 
     def __init__(
@@ -33,9 +35,11 @@ class Services:
         embedder: "Embedder | None" = None,
         vectors: "VectorBackend | None" = None,
         model: "ChatModel | None" = None,
+        profile: "ProfileDefinition | None" = None,
     ) -> None:
         self.settings = settings
         self._embedder, self._vectors, self._model = embedder, vectors, model
+        self._profile = profile
         self._searches: WeakValueDictionary[tuple[int, str], VectorSearch] = WeakValueDictionary()
         self._said_no_reader = False
 
@@ -46,9 +50,19 @@ class Services:
 
         return self._embedder or configured_embedder(self.settings)
 
+    @cached_property
+    def profile_schema(self) -> "ProfileSchema | None":
+        """The fields that the application gives each user's profile, or None if it gives none."""
+        from user_memory.core.profile_schema import open_schema
+
+        definition = self.settings.profile_schema if self._profile is None else self._profile
+        return None if definition is None else open_schema(definition)
+
     def with_own_vectors(self) -> "Services":
         """Return the same services, except that vectors stay in whatever store they are for."""
-        return Services(self.settings, embedder=self._embedder, model=self._model)
+        return Services(
+            self.settings, embedder=self._embedder, model=self._model, profile=self._profile
+        )
 
     def vector_search(self, store: MemoryStore, user_id: str) -> "VectorSearch":
         """Return the one object that searches the vectors of a user's memories and messages."""

@@ -27,6 +27,7 @@ _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "Remember": {
         "changing": ("add", "update", "edit", "move", "delete", "restore", "undo", "erase"),
         "state": ("state",),
+        "profile": ("profile",),
     },
     "Find": {
         "reading": (
@@ -49,7 +50,7 @@ COMMANDS = {
     name: module for task in _TASKS.values() for module, names in task.items() for name in names
 }
 # These commands take neither --project nor --agent.
-_UNSCOPED = {"users", "migrate", "merge", "doctor", "demo", "trust"}
+_UNSCOPED = {"profile", "users", "migrate", "merge", "doctor", "demo", "trust"}
 _UNSCOPED |= {"serve", "ui", "token", "install", "uninstall"}
 # These change nothing in a store, or only its search index.
 _READ_ONLY = {"list", "why", "log", "about", "people", "tags", "projects", "sessions", "users"}

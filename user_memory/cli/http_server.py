@@ -30,8 +30,11 @@ logger = logging.getLogger(__name__)
 
 def _open_client(run: Invocation) -> AsyncMemoryClient:
     settings = run.settings.replace(memory_mode=run.mode) if run.mode else run.settings
-    run.store.users()  # A store that cannot be reached is to fail now, not at the first request.
-    return AsyncMemoryClient(run.store, settings=settings.replace(memory_user=run.user))
+    client = AsyncMemoryClient(run.store, settings=settings.replace(memory_user=run.user))
+    # A store that cannot be reached or a wrong schema is to fail now, not at the first request.
+    run.store.users()
+    _ = client.sync.services.profile_schema
+    return client
 
 
 def _allowed_origins(settings: Settings) -> list[str]:

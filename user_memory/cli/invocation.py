@@ -192,7 +192,7 @@ class Invocation:
         """Do as `memory`, and say where we looked if nothing is stored there."""
         ledger = self.store.read(self.user)
         if ledger is None or ledger.is_vacated:
-            if not self.store.last_seq(self.user):
+            if not self.store.last_seq(self.user) or is_erased(self.store, self.user):
                 self.say_nothing_is_stored()
             elif memories_only:
                 self.out.notice(

@@ -141,7 +141,7 @@ def _claims(mode: Mode, ledger: Ledger, scope: Scope) -> list[Claim]:
     refusals, moment = refusal_labels(ledger), time.time()
     present, claims = present_names(), []
     for memory in ledger.memories.values():
-        if scope.sees(memory) and not memory.expired(moment):
+        if scope.sees(memory) and not (memory.expired(moment) or memory.profile_field):
             # A repository that was renamed or moved has memories under several names.
             project = present.get(memory.project or "")
             renamed = replace(memory, project=project, key=plain_key(memory)) if project else memory

@@ -25,6 +25,9 @@ EXPERIENCE = "experience_of"
 KEPT_FOR = "kept_for"
 # A key of a message's metadata: an item of the Agents SDK, if it is more than a role and a text.
 AGENTS_ITEM = "_agents_item"
+# The id of a memory that holds a field of the user's profile. A simple card's key has three parts.
+PROFILE = "_profile"
+_PROFILE_FIELD = re.compile(rf"{PROFILE}\.(?:fields\.)?(.+)")
 _SAID_IN = "said_in"  # the only key of a tombstone's metadata
 _MADE_UP_KEY = re.compile(r"[0-9a-f]{12}(?:@[0-9a-f]{6})?")
 
@@ -106,6 +109,17 @@ class Memory:
     def has_chosen_key(self) -> bool:
         """Whether it is a card whose key someone gave, as opposed to one that we made up."""
         return bool(self.key) and not _MADE_UP_KEY.fullmatch(self.key[-1])
+
+    @property
+    def profile_field(self) -> str | None:
+        """The name of the field of the user's profile that it holds, if it holds one."""
+        match = _PROFILE_FIELD.fullmatch(self.id)
+        return match[1] if match else None
+
+    @property
+    def has_reusable_id(self) -> bool:
+        """Whether its id is a name, which a later memory may take again, as a card's key is."""
+        return bool(self.key or self.profile_field)
 
     @property
     def said(self) -> str:

@@ -86,6 +86,8 @@ class Scope:
         project, agent = record.project or self.project, record.agent or self.agent
         if isinstance(record, Message):
             return replace(record, project=project, agent=agent)
+        if record.profile_field:  # A user has one profile, for every project and agent.
+            return record
         return with_scoped_key(replace(record, key=plain_key(record), project=project, agent=agent))
 
     def mark(self) -> str:

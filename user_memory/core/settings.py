@@ -221,6 +221,7 @@ class Settings:
     summary_rounds: Setting[int] = _count(1, 20, "outside")
     summary_context_length: Setting[int] = _count(1, 4_000, "outside")
     extraction_instructions: Setting[str | None] = _text()
+    profile_schema: Setting[str | None] = Setting(os.path.expanduser, "a file")
 
     provider: Setting[str | None] = Setting(
         _provider, f"one of {', '.join(PRESETS)}, or none", harmless=[None]
@@ -413,6 +414,8 @@ def _find(variable: str, sources: Sequence[Source]) -> Found:
     if source is None:
         return Found(_default(variable), "default")
     value = SETTINGS[variable].parsed(source.values[variable], source.name)
+    if source.folder and value and variable == "PROFILE_SCHEMA":
+        value = str(source.folder / value)
     if source.folder and variable in (*FOLDERS, *_MODEL_FOLDERS):
         beside = source.folder / value
         # Unlike `Path.is_dir`, this does not raise for a name that is too long.

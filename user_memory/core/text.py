@@ -11,6 +11,13 @@ _LINE_BREAK = re.compile("\r\n|[\n\r\t\u2028\u2029]")
 _TOKEN = re.compile(r"[A-Za-z]{1,5}|[0-9]{1,3}|[^ ]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[。！？])|\n")
 _ABBREVIATED = re.compile(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e|[A-Z])\.$")
+_PRIVATE = re.compile(r"<private>.*?(?:</private>|\Z)", re.IGNORECASE | re.DOTALL)
+
+
+def without_private(text: str) -> str:
+    """Return the text without what is between `<private>` and `</private>`."""
+    public, removed = _PRIVATE.subn("", text)
+    return public.strip() if removed else text
 
 
 def escape_controls(text: str) -> str:

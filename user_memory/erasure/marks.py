@@ -32,7 +32,7 @@ def version_mark(memory: Memory) -> str:
 
 def _memory_mark(memory: Memory) -> str:
     """Return a digest that all versions share. A card that reuses a key is another memory."""
-    return digest("memory", memory.id, memory.created_at if memory.key else "")
+    return digest("memory", memory.id, memory.created_at if memory.has_reusable_id else "")
 
 
 def _text_mark(memory: Memory) -> str:

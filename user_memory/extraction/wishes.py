@@ -7,6 +7,8 @@ model, so a hook can apply them before it records a message.
 import re
 from collections.abc import Iterator
 
+from user_memory.core.text import without_private
+
 # A request counts only where a clause begins, so "I don't remember that" is not one.
 _CLAUSE_START = r"(?:^|(?<=[.,;:!?(¡¿—–。，！？；：、])|(?<= -)|(?<=\bbut)|(?<=\band)|(?<=\bso))"
 _POLITE = (
@@ -27,11 +29,16 @@ _THIS = (
 )
 _DO_NOT_SAVE = "|".join(
     (
-        r"(?:(?:do not|don'?t|never|not|no need to|i don'?t want you to) "
+        r"(?:(?:do not|don'?t|never|not|no need to|i don'?t want you to"
+        r"|i(?:'d| would) (?:rather|prefer(?: that)?) you (?:didn'?t|did not|don'?t|not)) "
         rf"(?:(?:remember|memori[sz]e|save|store|record|retain) {_THIS}|(?:remember|memori[sz]e) it"
         rf"|(?:keep|put|add|save|store) (?:{_THIS}|it)(?= (?:in|to) (?:your )?memory))"
         r"(?: (?:in|to) (?:your )?memory| about me| anywhere)?"
         r"|(?:(?:this is|that's|that was|keep this|keep that) )?off the record"
+        # Elsewhere, "don't save it" is more likely to mean a file than the message.
+        r"|(?:keep (?:this|that)|this is|that's) (?:private|confidential|personal|sensitive)[,.;]? "
+        r"(?:so |and )?(?:please )?(?:do not|don'?t) (?:save|store|record|keep) it"
+        r"|keep (?:this|that) (?:just )?between (?:us|you and me)"
         r"|forget (?:what i just (?:said|wrote|told you)|i (?:said|mentioned) (?:that|it))"
         r"|no (?:lo (?:recuerdes|guardes)|(?:recuerdes|guardes|memorices) (?:esto|eso))"
         r"|não (?:se )?(?:lembre|guarde|salve|memorize) d?(?:isso|isto)"
@@ -45,7 +52,6 @@ _DO_NOT_SAVE = "|".join(
 )
 _ASKS_NOT_TO_SAVE = re.compile(rf"{_REQUEST_START}(?:{_DO_NOT_SAVE})", re.IGNORECASE | re.MULTILINE)
 _COURTESY = re.compile(rf"\b(?:{_POLITE})|\W", re.IGNORECASE)
-_PRIVATE = re.compile(r"<private>.*?(?:</private>|\Z)", re.IGNORECASE | re.DOTALL)
 
 _FACT = r"(?:[^.!?;\n。！？]|\.(?=\w)){3,200}"
 _FORGET = re.compile(
@@ -54,6 +60,7 @@ _FORGET = re.compile(
     r"(?:that )?(?:i (?:ever )?(?:said|told you|mentioned) (?:that )?)?"
     # "Forget that idea" has no subject after "that", and so names no fact.
     r"(?=(?:i|im|my|we|our)\b|(?<=that )(?:(?-i:[A-Z])|the \w+ \w))"
+    r"|forget (?=(?:everything|all)(?: you know| i (?:said|told you))? about (?:my |(?-i:[A-Z])))"
     r"|(?:olvida|olvídate de|esque[çc][ae]) que |oubliez? (?:que |qu')|vergiss(?: bitte)?,? dass "
     rf"|(?:忘掉|忘记|忘了)(?=我))(?P<fact>{_FACT})"
     rf"|{_CLAUSE_START}(?P<japanese>{_FACT}?)(?:という)?こと[はを]忘れて",
@@ -80,10 +87,8 @@ def remembered_part(text: str) -> str:
 
     The result is empty when the user asks that the message not be remembered or saved.
     """
-    public, removed = _PRIVATE.subn("", text)
-    if _ASKS_NOT_TO_SAVE.search(_straight(public)):
-        return ""
-    return public.strip() if removed else text
+    public = without_private(text)
+    return "" if _ASKS_NOT_TO_SAVE.search(_straight(public)) else public
 
 
 def disowns_previous(text: str) -> bool:

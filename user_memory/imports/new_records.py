@@ -248,7 +248,7 @@ _Holders = defaultdict[str, set[tuple[str, str | None, str | None]]]
 
 def _note_holders(holders: _Holders, memories: Iterable[Memory]) -> None:
     for memory in memories:
-        if not memory.key:  # Cards with the same key are always versions of one card.
+        if not memory.has_reusable_id:  # Cards with the same key are always versions of one card.
             holders[memory.id].add((memory.created_at, memory.project, memory.agent))
 
 

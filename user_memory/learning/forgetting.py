@@ -12,6 +12,8 @@ from user_memory.learning.batch import Batch
 
 _REASON = "the user asked to forget it"
 _NAME_OR_NUMBER = re.compile(r"(?<=\s)(?:[A-Z]\w+|\d+)")
+_EVERYTHING_ABOUT = re.compile(r"(?:everything|all)\b.*? about ", re.IGNORECASE)
+_NAMES_THE_USER = re.compile(r"\b(?:i|im|we|user)\b(?!['’]s)", re.IGNORECASE)
 _SHARED_WORDS = 2 / 3  # the share of a request's words that a memory must have
 
 
@@ -67,11 +69,15 @@ def _in_reach(batch: Batch, message: Message) -> list[Memory]:
         if memory.metadata.get("speaker", message.name) == message.name
         if KEPT_FOR not in memory.metadata and memory.id not in brought_back
         if message.origin not in memory.origins
+        if memory.origins or not memory.profile_field  # What the application set is not the user's.
     ]
 
 
 def _best_matches(batch: Batch, fact: str, candidates: list[Memory]) -> list[Memory]:
     """Return those that have every name and number of the fact, and the most of its other words."""
+    if opening := _EVERYTHING_ABOUT.match(fact):
+        subject = set(terms(fact[opening.end() :]))
+        return [m for m in candidates if subject and subject <= set(terms(batch.mode.text(m)))]
     words = set(terms(fact))
     names = set(terms(" ".join(_NAME_OR_NUMBER.findall(fact))))
     counts, on_the_subject = [], set()
@@ -88,7 +94,9 @@ def _best_matches(batch: Batch, fact: str, candidates: list[Memory]) -> list[Mem
     if not most or most < _SHARED_WORDS * len(words):
         return []
     best = [memory for count, memory in counts if count == most]
-    is_unmistakable = len(best) == 1 and most > 1
+    is_unmistakable = (
+        len(best) == 1 and most > 1 and _NAMES_THE_USER.search(batch.mode.text(best[0]))
+    )
     return [memory for memory in best if is_unmistakable or memory.id in on_the_subject]
 
 

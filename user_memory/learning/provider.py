@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from user_memory.core.errors import InvalidInputError, ProviderError
+from user_memory.core.errors import InvalidInputError, LimitError, ProviderError
 from user_memory.core.filters import Filters
 from user_memory.core.limits import MAX_QUERY_CHARS
 from user_memory.core.records import KEPT_FOR, Ending, Json, Memory, Message, short_id
@@ -20,6 +20,7 @@ from user_memory.language.secrets import has_secret, redacted
 from user_memory.language.words import cut, packed
 from user_memory.learning.batch import Batch, said_long_before
 from user_memory.learning.forgetting import asks_to_forget
+from user_memory.learning.profile import PROFILE_INSTRUCTIONS, shown_profile, stage_field
 from user_memory.learning.rereading import AlreadyStored
 from user_memory.memories import find, select
 from user_memory.models.chat_model import ChatModel, context_length, without_thinking
@@ -77,7 +78,13 @@ def ask(
     settings = batch.engine.services.settings
     wishes = settings.extraction_instructions
     instructions = _INSTRUCTIONS + (_OWN_WISHES + wishes if wishes else "")
-    fixed = count_tokens(instructions + json.dumps(Tools(batch, new, stored).definitions()))
+    profile: Json = {}
+    if batch.engine.services.profile_schema:
+        instructions += PROFILE_INSTRUCTIONS
+        profile = {"profile": shown_profile(batch)}
+    fixed = count_tokens(
+        instructions + json.dumps([Tools(batch, new, stored).definitions(), profile])
+    )
     length = context_length(model, settings) or _AMPLE_TOKENS
     room = max(length * 3 // 4 - fixed, _LEAST_ROOM)  # a quarter is for the model's calls
     context = [_as_shown(message) for message in earlier]
@@ -90,7 +97,7 @@ def ask(
             "memories": _relevant_memories(batch, part, min(left, settings.max_context_length)),
             "earlier_messages": context,
             "new_messages": shown,
-        }
+        } | profile
         if any(message.role == "user" for message in part):
             _converse(model, Tools(batch, _originals(part, new), stored), instructions, data)
         context = [*context, *shown]
@@ -171,7 +178,7 @@ def _relevant_memories(batch: Batch, new: list[Message], room: int) -> list[Json
     for memory in current:
         text = redacted(engine.mode.text(memory))
         cost = count_tokens(text) + _ENTRY_TOKENS
-        if cost <= room:
+        if cost <= room and not memory.profile_field:
             room -= cost
             about = {"about": "project"} if memory.project else {}
             shown.append(
@@ -224,6 +231,7 @@ class Tools:
         self._batch, self._messages, self._stored = batch, messages, stored
         self._scope = Scope.of(messages[0])
         self._schema = batch.mode.tool_schema
+        self._profile = batch.engine.services.profile_schema
         self._uncorrected = 0  # failed calls that no later round has made good
         self._refused_writes = 0
 
@@ -231,39 +239,34 @@ class Tools:
         """Return the tools in the form of OpenAI's chat completions."""
         fields, required = self._schema["properties"] | _MESSAGE_IDS, self._schema["required"]
         fields |= _ABOUT if self._scope.project else {}
-        tools = (
-            ("add_memory", "Store a new lasting fact.", fields, required),
-            (
+        tools = [
+            _tool("add_memory", "Store a new lasting fact.", fields, required),
+            _tool(
                 "update_memory",
                 "Replace a memory whose fact has changed. The old version is archived.",
                 _MEMORY_ID | fields,
                 ["memory_id", required[-1]],
             ),
-            (
+            _tool(
                 "delete_memory",
                 "Archive a memory that is no longer true and has no replacement.",
                 _MEMORY_ID,
                 ["memory_id"],
             ),
-        )
-        return [
-            {
-                "type": "function",
-                "function": {
-                    "name": name,
-                    "description": description,
-                    "parameters": {"type": "object", "properties": fields, "required": needed},
-                },
-            }
-            for name, description, fields, needed in tools
         ]
+        if self._profile and self._profile.writable:
+            changes = {"fields": {"type": "object", "properties": self._profile.writable}}
+            purpose = "Set fields of the user's profile. null unsets one that is no longer true."
+            tools.append(_tool("set_profile", purpose, changes | _MESSAGE_IDS, ["fields"]))
+            tools[-1]["function"]["parameters"] |= self._profile.definitions
+        return tools
 
     def answer(self, calls: list[Json]) -> list[Json]:
         """Stage the calls of one round, and return a reply to each."""
         replies, failed, refused_writes, written, done = [], 0, 0, 0, 0
         for call_id, name, arguments in _unpacked(calls):
             try:
-                result = {"ok": True, "memory_id": self._stage(name, arguments)}
+                result = self._stage(name, arguments)
                 done += 1
                 written += name != "delete_memory"
             except _RefusedError as error:
@@ -290,7 +293,8 @@ class Tools:
                 "Try again, or use another model."
             )
 
-    def _stage(self, name: str, raw: str | Json) -> str:
+    def _stage(self, name: str, raw: str | Json) -> Json:
+        """Check the form of a call, stage it, and return the answer for the model."""
         known = {tool["function"]["name"]: tool["function"] for tool in self.definitions()}
         if name not in known:
             raise InvalidInputError(f"There is no such tool. Use {', '.join(known)}.")
@@ -300,6 +304,24 @@ class Tools:
         for required in known[name]["parameters"]["required"]:
             if arguments.get(required) is None:
                 raise InvalidInputError(f"The argument {required!r} is required.")
+        if name == "set_profile":
+            return self._stage_profile(arguments)
+        return {"ok": True, "memory_id": self._stage_memory(name, arguments)}
+
+    def _stage_profile(self, arguments: Json) -> Json:
+        """Stage each field that may be set. A refused one does not hold up the rest of learning."""
+        fields, refused = arguments["fields"], {}
+        if not isinstance(fields, dict):
+            raise InvalidInputError("The argument 'fields' must be a JSON object.")
+        for name, value in fields.items():
+            cited = self._cited(arguments.get("message_ids"), json.dumps(value, ensure_ascii=False))
+            try:
+                stage_field(self._batch, name, value, cited, self._stored)
+            except (InvalidInputError, LimitError) as error:
+                refused[name] = str(error)
+        return {"ok": False, "refused": refused} if refused else {"ok": True}
+
+    def _stage_memory(self, name: str, arguments: Json) -> str:
         batch = self._batch
         about = arguments.get("about")
         current = self._memory(arguments["memory_id"], about) if name != "add_memory" else None
@@ -353,6 +375,8 @@ class Tools:
         memory = self._batch.memories.get(str(given))
         if memory is None or not self._scope.applies(memory):
             raise InvalidInputError("This user has no memory with that id.")
+        if memory.profile_field:
+            raise _RefusedError("That is a field of the profile, so it stays.")
         is_wider = self._scope.project and about == "project" and not memory.project
         if is_wider or memory.agent != self._scope.agent or KEPT_FOR in memory.metadata:
             raise _RefusedError("That memory also holds elsewhere, so it stays. Add a new one.")
@@ -366,6 +390,12 @@ class Tools:
         said = [(len(wanted & _terms(m.content)), m) for m in self._messages if m.role == "user"]
         best = max(shared for shared, _ in said)
         return [message for shared, message in said if shared == best]
+
+
+def _tool(name: str, description: str, properties: Json, required: list[str]) -> Json:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
 def _unpacked(calls: list[Json]) -> list[tuple[str, str, str | Json]]:

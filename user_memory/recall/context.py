@@ -88,16 +88,21 @@ def memory_block(
     hits: list[tuple[Memory, float]] | None,
     max_tokens: int,
 ) -> Context:
-    """Return the best of a search's hits or, with none, what matters most. Pinned memories lead."""
+    """Return the best of a search's hits or, with none, what matters most."""
     lines = _Lines(mode, {} if filters.as_of else doubtful_updates(ledger))
     room = room_in(MEMORY_TAG, max_tokens)
     if hits is None:
         return _overview(lines, ledger, filters, room)
-    hits = sorted(hits, key=lambda hit: not hit[0].pinned)
+    hits = sorted(hits, key=lambda hit: _precedence(hit[0]))
     ranked = [memory for memory, _ in replacements_first(hits, lines.outdated_by)]
     chosen = lines.fit(ranked, room)
     shown = [memory for memory in ranked if memory.id in chosen]
     return Context(block(MEMORY_TAG, list(chosen.values())), shown, len(ranked) - len(shown))
+
+
+def _precedence(memory: Memory) -> tuple[bool, bool]:
+    """Sort the fields of the profile first, and then the pinned memories."""
+    return not memory.profile_field, not memory.pinned
 
 
 class _Lines:
@@ -163,7 +168,7 @@ def _overview(lines: _Lines, ledger: Ledger, filters: Filters, room: int) -> Con
 
     order = list(titles.values())
     kept = [(m, headings[m.id]) for m in reversed(newest_first) if m.id in chosen]
-    kept.sort(key=lambda pair: order.index(pair[1]) if grouped else not pair[0].pinned)
+    kept.sort(key=lambda pair: order.index(pair[1]) if grouped else _precedence(pair[0]))
     text, shown, opened = [], [], set()
     for memory, heading in replacements_first(kept, lines.outdated_by):
         if memory.id not in chosen:

@@ -23,6 +23,7 @@ _FROM_NOW_ON = re.compile(r"^(?:from now on|going forward|in (?:the )?future),? 
 class Section(Enum):
     """The parts of a context, in their order, with their headings."""
 
+    PROFILE = "Profile"
     PINNED = "Pinned"
     # Not "Instructions": a model would then obey a customer's "always refund me in full".
     WISHES = "What the user has asked for"
@@ -83,6 +84,9 @@ def by_priority(
     ranked = []
     for place, note in enumerate(notes):
         memory = note.memory
+        if memory.profile_field:
+            ranked.append((-math.inf, place, Section.PROFILE))
+            continue
         if memory.pinned:
             ranked.append((-math.inf, place, Section.PINNED))
             continue
@@ -94,7 +98,8 @@ def by_priority(
             priority *= (1 + memory.confidence) / 2
         seen[subject] += 1
         ranked.append((-priority, place, section))
-    return [(memories[place], section) for _, place, section in sorted(ranked)]
+    ranked.sort(key=lambda each: (each[2] is not Section.PROFILE, *each[:2]))
+    return [(memories[place], section) for _, place, section in ranked]
 
 
 def _read(memory: Memory, text: str) -> _Note:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from user_memory.core.errors import StorageError
 from user_memory.core.records import Json, Message, Progress
+from user_memory.core.text import without_private
 from user_memory.core.times import date_of, instant
 from user_memory.language import words
 from user_memory.language.dates import happens
@@ -52,15 +53,20 @@ class Trait(IntEnum):
     TELLS_A_DEED = 8
 
 
+def searched_text(message: Message) -> str:
+    """Return the part of a message that may be indexed, or sent to an embedding model."""
+    return without_private(message.content) if message.role == "user" else message.content
+
+
 def pieces_of(message: Message) -> list[str]:
     """Return the texts to embed for a message. The rest of a long one is found by its words."""
-    text = message.content[: _PIECE * _MOST_PIECES].replace("\n", " ")
+    text = searched_text(message)[: _PIECE * _MOST_PIECES].replace("\n", " ")
     return cut(text, _PIECE)[:_MOST_PIECES] or ["..."]
 
 
 def vector_key(message: Message) -> int:
     """Return the vector key of a message's first piece. The other pieces count up from it."""
-    return key_of(message.content)
+    return key_of(searched_text(message))
 
 
 def traits_of(message: Message, used: Set[str]) -> int:
@@ -84,12 +90,12 @@ def days_told(message: Message) -> tuple[int, int]:
     """Return the first and last day that a message speaks of, as ordinals, or two zeros."""
     if message.role == "assistant" and len(message.content) > _PIECE:
         return 0, 0  # The dates in a long reply are seldom the user's, and are slow to read.
-    span = happens(message.content[:_PIECE], message.timestamp)
+    span = happens(searched_text(message)[:_PIECE], message.timestamp)
     return (span.first.toordinal(), span.last.toordinal()) if span else (0, 0)
 
 
 _PREFIX = "words."
-_FORMAT = 5  # Raise this when the terms, traits, days or pieces of a message change.
+_FORMAT = 6  # Raise this when the terms, traits, days or pieces of a message change.
 
 # A segment is built in memory, so these bound the memory that a build needs.
 _MOST_MESSAGES = 20_000
@@ -150,7 +156,7 @@ def _build_segment(messages: Iterator[Message], after: int, end: int) -> Segment
     last, full = end, False
     for message in messages:
         if message.visible:
-            spoken = Counter(words.split(words.fold(message.content)))
+            spoken = Counter(words.split(words.fold(searched_text(message))))
             found: dict[str, int] = {}
             for word, times in spoken.items():
                 for term in words.terms_of_word(word):

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.encoders import jsonable_encoder
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from starlette.concurrency import run_in_threadpool
 
@@ -405,6 +406,21 @@ async def tags(request: Request) -> Response:
 async def projects(request: Request) -> Response:
     """Count the current memories of each project."""
     return _json(await _memory(request).projects())
+
+
+# The profile
+
+
+@_route("GET", "/profile", Json)
+async def profile(request: Request) -> Response:
+    """Get the user's profile, whose fields the server's PROFILE_SCHEMA defines."""
+    return _json(jsonable_encoder(await _memory(request).profile(), by_alias=False))
+
+
+@_route("PATCH", "/profile", Json)
+async def set_profile(request: Request, fields: Json) -> Response:
+    """Set the given fields, also read-only ones, and get the whole profile. null unsets a field."""
+    return _json(jsonable_encoder(await _memory(request).set_profile(fields), by_alias=False))
 
 
 # Finding
