@@ -38,7 +38,7 @@ from user_memory.models import model_files
 
 PACKAGES = ("mem0ai==2.2.1", "fastembed==0.10.0", "faiss-cpu")
 PEERS = ("mem0-qdrant", "mem0-faiss")
-USUAL_SIZE = 1_000
+SIZES = [1_000, 10_000]
 CALLS = 61
 
 _DOWNLOAD = """
@@ -53,8 +53,12 @@ class Measure(NamedTuple):
     title: str
     unit: str
 
-    def compare(self, ours: float, theirs: float) -> str:
-        return f"{ours / theirs:.2f} of it" if self.unit == "MiB" else f"{theirs / ours:.1f}×"
+    def compare(self, values: dict[str, float]) -> str:
+        """Compare our figure, which is the first, with the better of the peers'."""
+        ours, theirs = next(iter(values.values())), min(values[name] for name in PEERS)
+        if self.unit == "MiB":
+            return f"{ours / theirs:.2f} of the memory"
+        return f"{theirs / ours:.{1 if theirs > 2 * ours else 2}f} times as fast"
 
     def show(self, value: float) -> str:
         return f"{value:,.{int(value < 100)}f} {self.unit}"
@@ -113,33 +117,39 @@ def measure(systems: list[System], size: int, count: int) -> Figures:
 
 
 def report(size: int, figures: Figures) -> None:
-    def row(measure: Measure, ours: float, *peers: float) -> list[str]:
-        theirs = (f"{measure.show(peer)} ({measure.compare(ours, peer)})" for peer in peers)
-        return [measure.title, measure.show(ours), *theirs]
+    rows = (
+        [measure.title, *map(measure.show, values.values()), measure.compare(values)]
+        for measure, values in figures.items()
+    )
+    timing.print_table((f"{size:,} notes", *figures[PEAK], "Beside the better of the two"), rows)
 
-    rows = (row(measure, *values.values()) for measure, values in figures.items())
-    timing.print_table((f"{size:,} notes", *figures[PEAK]), rows)
+
+_COLUMN_WIDTH, _LONGEST_BAR = 440, 240
 
 
-def chart(figures: Figures) -> str:
-    """A group of bars for each measure, each group on its own scale."""
-    title = f"{USUAL_SIZE:,} notes. Shorter is better."
-    parts, y = [f'<text x="16" y="26" font-size="16" font-weight="bold">{title}</text>'], 32
-    for measure, values in figures.items():
-        y += 26
-        parts.append(f'<text x="16" y="{y}" font-weight="bold">{measure.title}</text>')
-        for name, value in values.items():
-            y += 20
-            width = 420 * value / max(values.values())
-            colour = "#9aa3ad" if name in PEERS else "#1a6fc4"
-            parts += [
-                f'<text x="16" y="{y}">{name}</text>',
-                f'<rect x="120" y="{y - 12}" width="{width:.1f}" height="15" fill="{colour}"/>',
-                f'<text x="{126 + width:.1f}" y="{y}">{measure.show(value)}</text>',
-            ]
+def chart(figures_by_size: dict[int, Figures]) -> str:
+    """Draw a column for each size, with a group of bars for each measure on its own scale."""
+    parts, y = [], 0
+    for column, (size, figures) in enumerate(figures_by_size.items()):
+        x, y = 16 + column * _COLUMN_WIDTH, 32
+        heading = f"{size:,} notes. Shorter is better."
+        parts.append(f'<text x="{x}" y="26" font-size="16" font-weight="bold">{heading}</text>')
+        for measure, values in figures.items():
+            y += 26
+            parts.append(f'<text x="{x}" y="{y}" font-weight="bold">{measure.title}</text>')
+            for name, value in values.items():
+                y += 20
+                left, wide = x + 104, _LONGEST_BAR * value / max(values.values())
+                fill = "#9aa3ad" if name in PEERS else "#1a6fc4"
+                parts += [
+                    f'<text x="{x}" y="{y}">{name}</text>',
+                    f'<rect x="{left}" y="{y - 12}" width="{wide:.1f}" height="15" fill="{fill}"/>',
+                    f'<text x="{left + wide + 6:.1f}" y="{y}">{measure.show(value)}</text>',
+                ]
     opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{y + 20}" role="img" '
-        f'font-family="sans-serif" font-size="13" fill="#1f2328"><title>{title}</title>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_COLUMN_WIDTH * len(figures_by_size)}" '
+        f'height="{y + 20}" role="img" font-family="sans-serif" font-size="13" fill="#1f2328">'
+        "<title>Time and memory of user-memory and of mem0</title>"
     )
     background = '<rect width="100%" height="100%" fill="#fff"/>'
     return "\n".join([opening, background, *parts, "</svg>\n"])
@@ -176,17 +186,19 @@ def main() -> None:
     parser.add_argument("--venv", type=Path, required=True, help="mem0's venv; made if missing")
     parser.add_argument("--work", type=Path, help="keep the seeded stores here for the next run")
     parser.add_argument("--data", type=Path, help="a folder with locomo*.json, to measure recall")
-    parser.add_argument("--sizes", type=int, nargs="*", default=[USUAL_SIZE, 10_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=SIZES)
     parser.add_argument("--rounds", type=int, default=11, help="of whole processes")
     parser.add_argument("--chart", type=Path, default=timing.HERE.parent / "docs/benchmarks.svg")
     options = parser.parse_args()
     conversations = options.data and locomo.load(options.data)
     with timing.ours(options.work) as ours:
         systems = [ours, *set_up(options.venv, ours.work)]
+        figures = {}
         for size in options.sizes:
-            report(size, figures := measure(systems, size, options.rounds))
-            if size == USUAL_SIZE:
-                options.chart.write_text(chart(figures))
+            figures[size] = measure(systems, size, options.rounds)
+            report(size, figures[size])
+        if options.sizes == SIZES:  # A run of other sizes must not replace the manual's picture.
+            options.chart.write_text(chart(figures))
         if conversations:
             report_recall(systems, conversations)
     if options.sizes:

@@ -12,8 +12,6 @@ import sys
 import time
 from pathlib import Path
 
-from user_memory import MemoryClient
-
 USER = "default_user"
 MODEL = "Xenova/all-MiniLM-L6-v2"
 HITS = 10
@@ -21,6 +19,7 @@ HITS = 10
 
 class UserMemory:
     def __init__(self, store: str) -> None:
+        from user_memory import MemoryClient
 
         self.memory = MemoryClient(store).user(USER)
 
