@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -349,14 +350,16 @@ def test_the_originals_unescaped_names_open(tmp_path):
     assert JSONMemoryStore(tmp_path).users() == ["a~b", "tg:1"]
 
 
-def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("user_memory.storage.document._BLOCK", 3)
+def test_a_long_lived_writer_gives_the_plainly_indented_file(tmp_path):
     manager, chance = reopened(tmp_path), random.Random(5)
-    for number in range(30):
-        note = manager.add_memory(
-            f"line\n{number}", tags=["a"] * (number % 2), metadata={"n": 10**number}
-        )
-        chance.choice([manager.undo, lambda n=note: manager.update_memory(n, "new"), list])()
+    for number in range(70):
+        metadata = {"n": 10**number} if number % 3 else None
+        manager.add_memory(f"line\n{number}", tags=["a"] * (number % 2), metadata=metadata)
+        note = chance.choice(manager.list_memories()).id
+        step = chance.randrange(8)
+        if step < 3:
+            update = partial(manager.update_memory, note, "new")
+            (manager.undo, update, partial(manager.delete_memory, note))[step]()
         text = (tmp_path / "ann_memory.json").read_text()
         assert text == json.dumps(json.loads(text), indent=2) + "\n"
         assert engine_of(reopened(tmp_path)).read() == engine_of(manager).read()
@@ -441,3 +444,24 @@ def test_an_edit_that_keeps_the_files_size_and_time_is_seen(tmp_path, monkeypatc
             path.touch()
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         assert ann.list()[0].content == f"Keeps {new}"
+
+
+def test_an_edit_is_seen_on_a_disk_whose_clock_has_not_ticked(tmp_path, monkeypatch):
+    class Stopped:
+        st_mtime_ns = st_ctime_ns = time.time_ns() + 600 * 10**9
+
+        def __init__(self, status):
+            self.status = status
+
+        def __getattr__(self, name):
+            return getattr(self.status, name)
+
+    real_stat, real_fstat = Path.stat, os.fstat
+    monkeypatch.setattr(Path, "stat", lambda path, **given: Stopped(real_stat(path, **given)))
+    monkeypatch.setattr(os, "fstat", lambda descriptor: Stopped(real_fstat(descriptor)))
+    ann, path = MemoryClient(tmp_path).user("ann"), tmp_path / "ann_memory.json"
+    ann.add("Keeps bees")
+    assert [note.content for note in ann.list()] == ["Keeps bees"]
+    path.write_text(path.read_text().replace("bees", "hens"))
+    ann.add("Plays piano")
+    assert [note.content for note in ann.list()] == ["Keeps hens", "Plays piano"]

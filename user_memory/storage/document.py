@@ -1,14 +1,14 @@
 """Converts a ledger to and from the JSON document in `<user_id>_memory.json`."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from math import isqrt
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 from user_memory.core.errors import DamagedStoreError
 from user_memory.core.ledger import PROCESSED, SUMMARISED, Ledger
-from user_memory.core.records import Json, Memory, Message, short_id
+from user_memory.core.records import Json, Message, short_id
 from user_memory.core.stamps import stamps_from_log
 from user_memory.core.times import now, parse_recorded_time
 from user_memory.storage.codec import (
@@ -19,10 +19,10 @@ from user_memory.storage.codec import (
     decode,
     dumps,
 )
-from user_memory.storage.layouts import LAYOUTS
+from user_memory.storage.layouts import LAYOUTS, Layout
 
 BOOKKEEPING = "bookkeeping"
-_BLOCK = 256
+_SMALLEST_BLOCK = 16
 _UNKNOWN_TIME = "1970-01-02T00:00:00+00:00"
 
 
@@ -37,17 +37,19 @@ def _is_texts(value: Any) -> bool:
 _VALUES = {"kept_apart": _is_texts, "erasures": _is_texts, "edited": _is_text, "learned": _is_text}
 
 
-def to_document(ledger: Ledger, *, details: Json | None = None) -> Json:
+def to_document(ledger: Ledger, **stand_ins: str | None) -> Json:
     """Return a ledger as a document. Its records are still objects, which `codec.dumps` writes.
 
-    If the caller passes the memories' `details`, the payload is left for the caller to fill in.
+    `stand_ins` take the places of lists of the bookkeeping, or of both "notes" and "details".
     """
-    layout, payload = LAYOUTS[ledger.layout], None
-    if details is None:
-        details = layout.details(ledger.memories.values())
+    layout, details = LAYOUTS[ledger.layout], {}
+    payload = stand_ins.pop("notes", None)
+    if payload is None:
         payload = layout.write(ledger.memories.values(), ledger.unreadable)
+        details = layout.details(ledger.memories.values())
         details |= {each.id: each.details for each in ledger.unreadable if each.details}
     ours = {name: getattr(ledger, name) for name in (*RECORD_LISTS, *PLAIN_FIELDS)}
+    bookkeeping = {"details": details, **ours, **stand_ins}
     return {
         "user_id": ledger.user_id,
         "type": ledger.layout,
@@ -56,7 +58,7 @@ def to_document(ledger: Ledger, *, details: Json | None = None) -> Json:
         "updated_at": now(),
         layout.payload_key: payload,
         **ledger.extra,
-        BOOKKEEPING: {name: value for name, value in {"details": details, **ours}.items() if value},
+        BOOKKEEPING: {name: value for name, value in bookkeeping.items() if value},
     }
 
 
@@ -162,38 +164,71 @@ def message_from_json(data: bytes | str) -> Message:
         raise DamagedStoreError(f"A stored message is damaged ({error}). Restore it.") from None
 
 
-def _continues(records: list[Any], earlier: list[Any]) -> bool:
-    """Tell whether `records` starts with the very objects of `earlier`.
+class _Block(NamedTuple):
+    """Some neighbouring records of a list, as they stand in the file."""
 
-    Equality would not do, since equal values such as 1 and true are written differently.
-    """
-    return len(records) >= len(earlier) and all(map(is_, records, earlier))
+    records: list[Any]
+    entries: bytes
+    details: bytes  # These are the entries that notes have in the bookkeeping's "details".
 
 
 class _EncodedList:
-    """Remembers the bytes of each record in one list of the file. Records never change."""
+    """Encodes one list of the file in blocks, and reuses each block whose records are still there.
 
-    def __init__(self) -> None:
-        self._records: list[Any] = []
-        self._encoded: list[bytes] = []
-        self._blocks: list[bytes] = []  # Each joins `_BLOCK` records, and the last one the rest.
+    Records never change, so one that is the same object has the same bytes. Equality would not do,
+    since equal values such as 1 and true are written differently.
+    """
 
-    def encode(self, records: list[Any], shape: Callable[[Any], Any], depth: int) -> list[bytes]:
-        """Return the list's JSON in chunks, indented for that depth."""
-        outer, inner = b"\n" + b"  " * depth, b"\n" + b"  " * (depth + 1)
-        if _continues(records, self._records):  # Usually records were only appended.
-            encoded, known = self._encoded[:], {}
-        else:
-            encoded, known = [], dict(zip(map(id, self._records), self._encoded, strict=True))
-        blocks = self._blocks[: len(encoded) // _BLOCK]
-        for record in records[len(encoded) :]:
-            data = known.get(id(record))
-            encoded.append(data or dumps(shape(record), indent=True)[:-1].replace(b"\n", inner))
-        for start in range(len(blocks) * _BLOCK, len(encoded), _BLOCK):
-            opening = b"," if start else b"["
-            blocks.append(opening + inner + (b"," + inner).join(encoded[start : start + _BLOCK]))
-        self._records, self._encoded, self._blocks = records, encoded, blocks
-        return [*blocks, outer + b"]"]
+    def __init__(self, layout: Layout | None = None) -> None:
+        self._layout = layout
+        self._reusable: dict[int, _Block] = {}  # by the identity of the first record
+
+    def blocks(self, records: list[Any]) -> list[_Block]:
+        """Return the blocks that hold the records, in order."""
+        blocks: list[_Block] = []
+        start, size = 0, max(_SMALLEST_BLOCK, isqrt(len(records)))
+        while start < len(records):
+            block = self._reusable.get(id(records[start]))
+            if block is None or not _starts_with(records, start, block.records):
+                end = start + 1
+                while end < min(len(records), start + size):
+                    if id(records[end]) in self._reusable:
+                        break
+                    end += 1
+                block = self._encoded(records[start:end])
+            blocks.append(block)
+            start += len(block.records)
+        # A short block is encoded again with whatever follows it, or each add would leave one.
+        self._reusable = {id(b.records[0]): b for b in blocks if 2 * len(b.records) >= size}
+        return blocks
+
+    def _encoded(self, records: list[Any]) -> _Block:
+        if self._layout is None:
+            return _Block(records, _entries(records, depth=2), b"")
+        notes, details = self._layout.write(records), self._layout.details(records)
+        return _Block(records, _entries(notes, depth=1), _entries(details, depth=2))
+
+
+def _entries(container: list[Any] | Json, depth: int) -> bytes:
+    """Return the entries of a list or an object that is nested so deep, each after a comma."""
+    if not container:
+        return b""
+    inside = dumps(container, indent=True)[1 : -len("\n]\n")]
+    return b"," + inside.replace(b"\n", b"\n" + b"  " * depth)
+
+
+def _enclosed(entries: Iterable[bytes], brackets: bytes, depth: int) -> list[bytes]:
+    """Return the chunks of a list or an object with these `_entries`, or none if it is empty."""
+    chunks = list(filter(None, entries))
+    if chunks:
+        chunks[0] = brackets[:1] + chunks[0][1:]
+        chunks.append(b"\n" + b"  " * depth + brackets[1:])
+    return chunks
+
+
+def _starts_with(records: list[Any], start: int, block: list[Any]) -> bool:
+    there = records[start : start + len(block)]
+    return len(there) == len(block) and all(map(is_, there, block))
 
 
 class MemoryFileEncoder:
@@ -203,39 +238,31 @@ class MemoryFileEncoder:
     """
 
     def __init__(self) -> None:
-        self._lists: defaultdict[str, _EncodedList] = defaultdict(_EncodedList)
-        self._memories: list[Memory] = []
-        self._details: Json = {}
+        self._notes = _EncodedList(LAYOUTS["notes"])
+        self._bookkeeping = {name: _EncodedList() for name in RECORD_LISTS}
 
     def encode(self, ledger: Ledger) -> list[bytes]:
-        layout, memories = LAYOUTS[ledger.layout], list(ledger.memories.values())
-        is_list = layout.container is list and bool(memories) and not ledger.unreadable
-        details = self._details_of(memories, layout.details) if is_list else None
-        document = to_document(ledger, details=details)
+        """Return the file's bytes in chunks."""
+        # A random mark stands for each long part, and is replaced once the rest is encoded.
+        marked: dict[str, list[bytes]] = {}
 
-        # A random mark stands for each list, and is replaced once the rest is encoded.
-        lists: dict[str, list[bytes]] = {}
-        if is_list:
-            mark = document[layout.payload_key] = short_id()
-            lists[mark] = self._lists["memories"].encode(
-                memories, lambda memory: layout.write([memory])[0], depth=1
-            )
-        for name in RECORD_LISTS:
-            if getattr(ledger, name):
-                mark = document[BOOKKEEPING][name] = short_id()
-                records = list(getattr(ledger, name))
-                lists[mark] = self._lists[name].encode(records, lambda record: record, depth=2)
-        rest = dumps(document, indent=True)
+        def mark_for(chunks: list[bytes]) -> str | None:
+            if not chunks:
+                return None
+            marked[mark := short_id()] = chunks
+            return mark
+
+        parts = {}
+        is_list = ledger.layout == "notes" and not ledger.unreadable
+        if notes := self._notes.blocks(list(ledger.memories.values()) if is_list else []):
+            parts["notes"] = mark_for(_enclosed((each.entries for each in notes), b"[]", depth=1))
+            parts["details"] = mark_for(_enclosed((each.details for each in notes), b"{}", depth=2))
+        for name, encoded in self._bookkeeping.items():
+            blocks = encoded.blocks(getattr(ledger, name))
+            parts[name] = mark_for(_enclosed((each.entries for each in blocks), b"[]", depth=2))
+        rest = dumps(to_document(ledger, **parts), indent=True)
         pieces: list[bytes] = []
-        for mark, chunks in lists.items():
+        for mark, chunks in marked.items():
             head, _, rest = rest.partition(f'"{mark}"'.encode())
             pieces += (head, *chunks)
         return [*pieces, rest]
-
-    def _details_of(self, memories: list[Memory], details: Callable[[list[Memory]], Json]) -> Json:
-        if _continues(memories, self._memories):
-            self._details = self._details | details(memories[len(self._memories) :])
-        else:
-            self._details = details(memories)
-        self._memories = memories
-        return self._details

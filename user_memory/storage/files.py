@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import sys
 import time
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+import orjson
 
 from user_memory.core.errors import DamagedStoreError, LimitError, StorageError
 from user_memory.core.limits import MAX_FILE_BYTES
@@ -21,6 +24,7 @@ from user_memory.core.records import digest
 from user_memory.core.text import folded
 
 LOCK_TIMEOUT_SECONDS = 120
+BUFFER_BYTES = 1 << 18  # A file comes in many small chunks, and a system call for each is slow.
 KEPT = ".damaged-"  # This goes into the name of a copy of damaged data.
 _RENAME_PAUSES_SECONDS = (0.01, 0.05, 0.2, 0.5, 1, 2)
 
@@ -53,18 +57,46 @@ def locked(folder: Path, name: str, timeout: float = LOCK_TIMEOUT_SECONDS) -> It
         lock.release()
 
 
+def _lock_if_free(folder: Path, name: str) -> AbstractContextManager[bool] | None:
+    """Take the same lock as `locked`, if its file exists and nobody holds it. Else return None.
+
+    This spares most writes filelock, whose import is a tenth of the time of the command `add`.
+    """
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    @contextmanager
+    def holding(descriptor: int) -> Iterator[bool]:
+        try:
+            yield True
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough after a fork.
+            os.close(descriptor)
+
+    with suppress(OSError), ExitStack() as unless_locked:
+        flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(f"{folder}/.locks/{digest(name)}", flags)
+        unless_locked.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        unless_locked.pop_all()
+        return holding(descriptor)
+    return None
+
+
 @contextmanager
 def write_lock(folder: Path, user_id: str, suffix: str) -> Iterator[Path]:
     """Lock the user's file with this suffix against other writers, and yield its path."""
     # Ids that differ only in case share a lock, so that they cannot both take one file name.
-    with locked(folder, folded_name(user_id) + suffix) as held:
+    name = folded_name(user_id) + suffix
+    with _lock_if_free(folder, name) or locked(folder, name) as held:
         if not held:
             raise StorageError(f"Another process keeps {folder} locked. Try again when it ends.")
         with disk_errors("write in", folder):
             path = file_to_write(folder, user_id, suffix)
-            for name in names_in(folder / ".tmp"):
-                if name.startswith(digest(path.name)):  # A writer that was killed left this file.
-                    (folder / ".tmp" / name).unlink()
+            for left in names_in(folder / ".tmp"):
+                if left.startswith(digest(path.name)):  # A writer that was killed left this file.
+                    (folder / ".tmp" / left).unlink()
         yield path
 
 
@@ -89,14 +121,15 @@ def write_then_rename(path: Path, scratch: Path, chunks: Iterable[bytes], *, dur
     make_private_folder(scratch)
     temporary = scratch / f"{digest(path.name)}-{os.urandom(8).hex()}.tmp"
     try:
-        with open(temporary, "xb", opener=private_opener) as file:
+        with open(temporary, "xb", BUFFER_BYTES, opener=private_opener) as file:
             file.writelines(chunks)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        _rename(temporary, path.resolve())
-    finally:
+        _rename(temporary, path.resolve() if path.is_symlink() else path)
+    except BaseException:
         temporary.unlink(missing_ok=True)
+        raise
 
 
 def _rename(source: Path, target: Path) -> None:
@@ -131,6 +164,19 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def clock_after_write(path: Path) -> int:
+    """Return a time of the file system's own clock, in nanoseconds, after `replace_file`.
+
+    Whatever changes the file from now on gives it at least this ctime.
+    """
+    scratch = path.parent / ".tmp"
+    with suppress(OSError):
+        scratch.stat()  # Linux gives its finest times only to what was looked at since it changed.
+        os.utime(scratch)
+        return scratch.stat().st_ctime_ns
+    return 0
+
+
 def check_size(size: int, path: Path) -> None:
     """Refuse a file that is, or would become, larger than the limit."""
     if size > MAX_FILE_BYTES:
@@ -161,6 +207,12 @@ def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def parse_json(data: bytes, path: Path) -> Any:
     """Parse a store's file, or raise a `DamagedStoreError` that says where the fault is."""
+    # orjson is several times faster, but it rounds long numbers and overlooks a repeated key.
+    # Neither has happened if it would write the same bytes again, as it does for our own files.
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        document = orjson.loads(data)
+        if orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE) == data:
+            return document
     try:
         return json.loads(data, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:

@@ -1,5 +1,6 @@
 """The default store: readable JSON files in a folder, one set for each user."""
 
+import io
 import json
 import os
 import re
@@ -233,20 +234,23 @@ class _ParsedFile:
 
     chunks: list[bytes]
     ledger: Ledger
+    clock: int = 0  # The file system's clock has reached this time, in nanoseconds.
     _settled_as: tuple[int, ...] | None = None
 
     def is_current(self, path: Path) -> bool:
         """Tell whether the file still has these bytes.
 
         An edit within one tick of the clock leaves a file's times as they were. So the bytes are
-        compared until the file has been found unchanged well after its last change.
+        compared until the file has been found unchanged after the tick of its last change.
         """
-        with suppress(OSError), path.open("rb") as file:
-            status = os.fstat(file.fileno())
+        with suppress(OSError), path.open("rb", buffering=0) as unbuffered:
+            status = os.fstat(unbuffered.fileno())
             signature = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if signature == self._settled_as:
                 return True
-            is_settled = time.time() > max(status.st_mtime, status.st_ctime) + _LONGEST_TICK_SECONDS
+            clock = max(self.clock, time.time_ns() - _LONGEST_TICK_SECONDS * 10**9)
+            is_settled = clock > max(status.st_mtime_ns, status.st_ctime_ns)
+            file = io.BufferedReader(unbuffered, files.BUFFER_BYTES)
             if all(file.read(len(chunk)) == chunk for chunk in self.chunks) and not file.read(1):
                 # On Windows, ctime is the time of creation, and a program can set mtime back.
                 self._settled_as = signature if is_settled and os.name == "posix" else None
@@ -311,7 +315,8 @@ class JSONMemoryStore(MemoryStore):
                 chunks = self._encoder(blank.user_id).encode(ledger)
                 files.check_size(sum(map(len, chunks)), path)
                 files.replace_file(path, chunks)
-                self._seen(blank.user_id)[:] = [_ParsedFile(chunks, ledger)]
+                clock = files.clock_after_write(path)
+                self._seen(blank.user_id)[:] = [_ParsedFile(chunks, ledger, clock)]
 
     def history_file(self, user_id: str) -> HistoryFile:
         return HistoryFile(self.history_path, user_id)

@@ -53,7 +53,9 @@ class Layout(ABC):
                 fields = self._fields(place, raw)
                 if known or self.key_parts:
                     fields = _with_valid_details({**(known or {}), **fields})
-                created, updated = _stamp(fields, "created_at"), _stamp(fields, "updated_at")
+                created = updated = _stamp(fields, "created_at")
+                if fields["updated_at"] != created:
+                    updated = _stamp(fields, "updated_at")
                 fields["created_at"] = created or updated or default_time
                 fields["updated_at"] = updated or created or default_time
                 fields["session_id"] = str(fields["session_id"] or "")
@@ -97,11 +99,13 @@ def _stamp(fields: Json, name: str) -> str | None:
     """Return a time field as a stamp, or None. An unreadable time is kept as an extra key."""
     if not (value := fields.get(name)):
         return None
-    with suppress(TypeError, ValueError, OverflowError):
+    try:
         instant(value)
+    except (TypeError, ValueError, OverflowError):
+        with suppress(InvalidInputError):
+            return parse_recorded_time(value)
+    else:
         return str(value)
-    with suppress(InvalidInputError):
-        return parse_recorded_time(value)
     fields["extra"][f"{name}_as_typed"] = value
     return None
 
