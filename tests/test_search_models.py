@@ -16,6 +16,7 @@ from user_memory import MemoryClient, load_settings
 from user_memory.core.errors import ProviderError
 from user_memory.core.records import digest
 from user_memory.models import model_files
+from user_memory.models.embedding_model import LocalModel
 from user_memory.search.embeddings import DEFAULT_MODEL, LocalEmbedder, fetch_model, model_state
 from user_memory.search.finder import Document, MemorySearch
 from user_memory.search.query import THRESHOLD
@@ -94,6 +95,30 @@ def test_the_model_is_downloaded_once_with_a_notice(hub):
     hub.requests.clear()
     assert search_in_a_process() == (["True", "True"], [])
     assert hub.requests == []
+
+
+def test_the_optimised_copy_of_the_model_is_only_a_cache(tmp_path, monkeypatch):
+    real = model_files.find(DEFAULT_MODEL) or model_files.download(DEFAULT_MODEL)
+    snapshot = real.tokenizer.parent
+    home = tmp_path / snapshot.parents[1].name
+    (home / "snapshots").mkdir(parents=True)
+    (home / "snapshots" / snapshot.name).symlink_to(snapshot)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+
+    def vector():
+        return LocalModel(model_files.find(DEFAULT_MODEL)).embed(["Has a cat"])[0].tolist()
+
+    (home / "optimised").write_text("This file keeps the copy from being saved.")
+    plain = pytest.approx(vector(), abs=1e-6)
+    (home / "optimised").unlink()
+    assert vector() == plain
+    sizes = {path: path.stat().st_size for path in home.glob("optimised/*/*")}
+    assert len(sizes) == 2
+    for path in sizes:
+        assert vector() == plain
+        path.write_bytes(path.read_bytes()[:1000])
+        assert vector() == plain
+        assert {path: path.stat().st_size for path in home.glob("optimised/*/*")} == sizes
 
 
 def test_without_the_model_search_uses_words_and_warns_once(hub):

@@ -119,7 +119,7 @@ def find(
     progress: Progress | None = None,
 ) -> list[tuple[Memory, float]]:
     """Return the memories that answer the query, best first, each with a score from 0 to 1."""
-    ranked = engine.finder.rank(query, ledger, filters, threshold, progress)
+    ranked = engine.finder.rank(query, ledger, filters, threshold, progress, limit)
     if filters.as_of is None and ledger.reviews:
         ranked = replacements_first(ranked, doubtful_updates(ledger))
     return ranked[:limit]

@@ -1,7 +1,7 @@
 """Finds names by their capitals, and knows the words for roles, such as "sister" and "boss"."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from user_memory.language.word_lists import (
@@ -93,6 +93,7 @@ def _table() -> tuple[dict[str, str], dict[str, str]]:
     return roles, wider
 
 
+@lru_cache(maxsize=1 << 12)
 def known_role(word: str) -> str | None:
     """Return the role that a folded word names, or None. "mums" gives "mother"."""
     roles = _table()[0]
@@ -182,11 +183,11 @@ class Token(NamedTuple):
 def tokens_of(text: str) -> list[Token]:
     """Split a text into tokens, taking each run of capitalised words as one name."""
     text = _TITLE_STOP.sub(r"\1", text.replace("’", "'"))
-    plain = [Token(piece, fold(piece) or piece) for piece in _TOKEN.findall(text)]
+    plain = list(map(_token, _TOKEN.findall(text)))
     tokens: list[Token] = []
     start = 0
     while start < len(plain):
-        end = _end_of_name(plain, start)
+        end = start if plain[start].text[0].islower() else _end_of_name(plain, start)
         opens = start == 0 or plain[start - 1].word in _SENTENCE_ENDS
         if end == start or (opens and not _is_subject(plain, start, end)):
             tokens.append(plain[start])
@@ -196,6 +197,11 @@ def tokens_of(text: str) -> list[Token]:
             tokens.append(Token(name, "", sure=not opens or end - start > 1))
             start = end
     return tokens
+
+
+@lru_cache(maxsize=1 << 12)
+def _token(piece: str) -> Token:
+    return Token(piece, fold(piece) or piece)
 
 
 def _end_of_name(plain: list[Token], start: int) -> int:

@@ -140,6 +140,7 @@ def unnamed_words(text: str) -> list[str]:
 
 # A sentence does not end after an initial or a title such as "Dr.".
 _SENTENCE_END = re.compile(r"[.!?](?<!\b\w\.)(?<!\b[A-Z][a-z]\.)(?<!Mrs\.)(?=\s)|[;。！？；]")
+_MAY_BREAK = re.compile(r"[.!?;。！？；\n](?:\s|(?<![.!?]))")
 
 
 def cut(text: str, longest: int) -> list[str]:
@@ -149,6 +150,8 @@ def cut(text: str, longest: int) -> list[str]:
 
 def sentences(text: str, longest: int) -> list[str]:
     """Split a text into sentences, lines and a card's fields, none longer than `longest`."""
+    if len(text) <= longest and not _MAY_BREAK.search(text):  # Most notes are one short sentence.
+        return [text.strip()] if text.strip() else []
     return cut(_SENTENCE_END.sub("\\g<0>\n", text), longest)
 
 

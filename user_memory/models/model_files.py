@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from user_memory.core.errors import ProviderError
-from user_memory.core.records import Progress
+from user_memory.core.records import Progress, digest
 from user_memory.core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -66,6 +66,18 @@ def find(name: str, weights: Sequence[str] = ONNX) -> ModelFiles | None:
             if (folder / choice).is_file() and (folder / _TOKENIZER).is_file():
                 return ModelFiles(folder / _TOKENIZER, folder / choice)
     return None
+
+
+def optimised_folder(graph: Path, runtime: str) -> Path | None:
+    """Return where to keep what that runtime makes of a graph, or None if it is not our own model.
+
+    The folder is inside the model's own, so that deleting the model from the cache removes it.
+    """
+    home = _cache_folder() / f"models--{ENGLISH_SEARCH.replace('/', '--')}"
+    if not graph.is_relative_to(home):
+        return None
+    status = graph.stat()
+    return home / "optimised" / digest(runtime, graph.name, status.st_size, status.st_mtime_ns)
 
 
 def download(

@@ -86,18 +86,19 @@ def second_hop(
     """
     seeds = best_rows(scores, visible, _SEEDS)
     describing = words.terms(" ".join(_DESCRIPTION.findall(folded_question)[:_MOST_SEED_WORDS]))
+    described = {row for term in describing for row in corpus.rows_with(term).tolist()}
     gain = np.zeros_like(scores)
     for seed in seeds:
         link = _by_words(seed, known, corpus, visible, is_word)
-        link[corpus.times < corpus.times[seed]] *= _EARLIER
         link[seed] = 0
+        linked = (link > 0).nonzero()[0]
+        link[linked[corpus.times[linked] < corpus.times[seed]]] *= _EARLIER
         # The likeliest answers get their full share, and the rest what is left.
-        linked = np.flatnonzero((link > 0.05) & visible)
+        linked = linked[link[linked] > 0.05]
         linked = linked[np.argsort(-link[linked] * (scores[linked] + THRESHOLD), kind="stable")]
         share = link[linked] * np.minimum(1, _CROWD / np.cumsum(link[linked])) ** 2
         trust = scores[seed] / scores[seeds[0]]
-        is_described = any(seed in corpus.rows_with(term) for term in describing)
-        pull = _PULL_OF_A_DESCRIPTION * trust if is_described else _PULL * trust**2
+        pull = _PULL_OF_A_DESCRIPTION * trust if seed in described else _PULL * trust**2
         drawn = pull * share * (scores[seed] - scores[linked])
         gain[linked] = np.maximum(gain[linked], drawn)
     return scores + gain
@@ -124,7 +125,7 @@ def _by_words(
     names = corpus.people_in(seed).names
     naming = {term for name in names if name.sure for term in words.terms(name.text)}
     weights = {}
-    for word in words.split(corpus.folded[seed][: _MOST_SEED_WORDS * 8])[:_MOST_SEED_WORDS]:
+    for word in words.split(corpus.folded(seed)[: _MOST_SEED_WORDS * 8])[:_MOST_SEED_WORDS]:
         for term in words.terms_of_word(word):
             if term in known or term.isdigit() or len(term) < 2:
                 continue
@@ -187,7 +188,6 @@ def rival_groups(
 ) -> list[list[int]]:
     """Group the top hits that say nearly the same, such as the old rent and the new one."""
     rows = best_rows(scores, visible, _COMPARED)
-
     asked_words = {row: {n for n, m in enumerate(matches) if m.counts[row] >= 1} for row in rows}
     score = dict(zip(rows, scores[rows].tolist(), strict=True))
 
@@ -302,10 +302,11 @@ def _fits(corpus: Corpus, asked: AskedTime, today: date) -> Floats:
     if asked.future:
         spans = [Span(max(span.first, today), span.last) for span in spans if span.last >= today]
     else:
+        days = corpus.days()
         for span in spans:
             # A day's news is often told on the next day.
             last = span.last.toordinal() + (span.days <= 7)
-            fit[(corpus.days >= span.first.toordinal()) & (corpus.days <= last)] = _ONLY_SAID_THEN
+            fit[(days >= span.first.toordinal()) & (days <= last)] = _ONLY_SAID_THEN
     for row, told in corpus.named_times().items():
         overlaps = [_overlap(one, span, today) for one in told for span in spans]
         fit[row] = max([*overlaps, _SAID_THEN_OF_ANOTHER_TIME if fit[row] else 0])

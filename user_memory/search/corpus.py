@@ -5,7 +5,8 @@ import string
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, chain, islice
+from functools import partial
+from itertools import accumulate, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from user_memory.language import words
 from user_memory.language.dates import Span, told_spans
 from user_memory.language.relations import PeopleInText, read
 from user_memory.language.words import Floats, key_of, packed, sentences
+from user_memory.search.backends.base import Keys
 from user_memory.search.query import Vocabulary
 from user_memory.search.vector_search import KeyedTexts
 
@@ -24,6 +26,8 @@ Number = TypeVar("Number", bound=np.generic)
 
 _PIECE = 200
 _MOST_PIECES = 500
+_MOST_LATEST_TERMS = 200
+_MOST_WORDS_KEPT = 5_000
 _IN_A_WORD = frozenset(string.ascii_letters + string.digits)
 
 
@@ -56,6 +60,30 @@ class _Analysis(NamedTuple):
     keys: bytes
 
 
+class _Lexicon(dict[str, bytes]):
+    """Numbers the terms as they appear, and maps each word to the packed numbers of its terms."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        self._ordered: list[str] = []
+        self._vocabulary = Vocabulary.of([])
+
+    def __missing__(self, word: str) -> bytes:
+        numbers = self.numbers
+        own = [numbers.setdefault(term, len(numbers)) for term in words.terms_of_word(word)]
+        self[word] = packed_numbers = array("i", own).tobytes()
+        return packed_numbers
+
+    def vocabularies(self) -> list[Vocabulary]:
+        """Return all terms. The latest are kept apart, so that an add does not sort the rest."""
+        latest = list(islice(reversed(self.numbers), len(self.numbers) - len(self._ordered)))
+        if len(latest) <= _MOST_LATEST_TERMS:
+            return [self._vocabulary, Vocabulary.of(sorted(latest))]
+        self._ordered = sorted(self._ordered + latest)
+        self._vocabulary = Vocabulary.of(self._ordered)
+        return [self._vocabulary]
+
+
 class Corpus:
     """The word index of a list of documents. A row is a document's place in that list.
 
@@ -64,10 +92,8 @@ class Corpus:
 
     def __init__(self, documents: Sequence[Document], before: "Corpus | None") -> None:
         self.documents = documents
-        self._numbers: dict[str, int] = before._numbers if before else {}
+        self._lexicon: _Lexicon = before._lexicon if before else _Lexicon()
         self._people_in: dict[Document, PeopleInText] = before._people_in if before else {}
-        self._openings: dict[re.Pattern[str], Mask] = {}
-        self._found: dict[str, list[int]] = {}
         self.wordings: dict[Document, frozenset[str]] = before.wordings if before else {}
         if before and documents[: len(before.documents)] == before.documents:
             # Usually documents were only appended.
@@ -77,74 +103,86 @@ class Corpus:
             self._extend(None, [known.get(each) or self._analyse(each) for each in documents])
         self._nowhere: Floats = np.zeros_like(self.lengths)
         self._nowhere.flags.writeable = False
-        self._ordered: list[str] = before._ordered if before else []
-        self.vocabularies: list[Vocabulary] = before.vocabularies if before else []
-        if len(self._numbers) > len(self._ordered):
-            # Sorting is quick when only the last few terms are out of place.
-            unordered = islice(self._numbers, len(self._ordered), None)
-            self._ordered = sorted([*self._ordered, *unordered])
-            self.vocabularies = [Vocabulary.of(self._ordered)]
+        self.vocabularies = self._lexicon.vocabularies()
 
     def _analyse(self, document: Document) -> _Analysis:
-        text, numbers = f"{document.text}\n{document.keywords}", self._numbers
-        terms = array("i", [numbers.setdefault(t, len(numbers)) for t in words.terms(text)])
+        folded = words.fold(f"{document.text}\n{document.keywords}")
+        terms = b"".join(map(self._lexicon.__getitem__, words.split(folded)))
         pieces = document.pieces()
-        keys = array("q", map(key_of, pieces))
-        return _Analysis(words.fold(text), terms.tobytes(), pieces, keys.tobytes())
+        return _Analysis(folded, terms, pieces, array("q", map(key_of, pieces)).tobytes())
 
     def _extend(self, kept: "Corpus | None", rows: list[_Analysis]) -> None:
         """Set each column to that of `kept`, followed by the values of the added documents."""
         start = len(kept.documents) if kept else 0
         added = self.documents[start:]
         sizes = np.array([len(row.terms) // 4 for row in rows], np.intp)
-        terms = np.frombuffer(b"".join(row.terms for row in rows), np.int32)
-        keys = np.frombuffer(b"".join(row.keys for row in rows), np.int64)
-        folded = [row.folded for row in rows]
-        pieces = [*(kept._pieces if kept else ()), *chain.from_iterable(r.pieces for r in rows)]
+        terms = np.frombuffer(b"".join([row.terms for row in rows]), np.int32)
+        keys = np.frombuffer(b"".join([row.keys for row in rows]), np.int64)
         counts = np.array([len(row.pieces) for row in rows], np.intp)
-        piece_ends = np.cumsum(counts) + len(pieces) - len(keys)
+        piece_ends = np.cumsum(counts) + (len(kept._keys) if kept else 0)
         former = [
             place
-            for end, document in zip(piece_ends.tolist(), added, strict=True)
-            for place in range(end - len(document.former), end)
+            for row, document in enumerate(added)
+            if document.former
+            for place in range(piece_ends[row] - len(document.former), piece_ends[row])
         ]
+        texts = [_encoded(row.folded) + b"\0" for row in rows]
 
         def joined(column: str, new: NDArray[Number]) -> NDArray[Number]:
             return np.concatenate([getattr(kept, column), new]) if kept else new
 
         self._rows: list[_Analysis] = kept._rows + rows if kept else rows
-        self.folded: list[str] = kept.folded + folded if kept else folded
-        self._all_folded: str = (kept._all_folded if kept else "") + "\0".join([*folded, ""])
-        starts = kept._starts if kept else [0]
-        ends = accumulate((len(text) + 1 for text in folded), initial=starts[-1])
-        self._starts: list[int] = [*starts[:-1], *ends]
-        self.lengths = joined("lengths", sizes.astype(np.float32))
+        # Bytes are searched several times faster than a text with one wide character in it.
+        self._all_folded: bytes = b"".join([kept._all_folded if kept else b"", *texts])
+        self._starts: array[int] = kept._starts[:] if kept else array("q", [0])
+        self._starts.extend(accumulate(map(len, texts), initial=self._starts.pop()))
+        self.lengths: Floats = joined("lengths", sizes.astype(np.float32))
         self.times = joined("times", np.array([instant(d.said) if d.said else 0.0 for d in added]))
         self.confidences = joined(
             "confidences", np.array([d.confidence for d in added], np.float32)
         )
-        self.days = joined("days", np.array([_day(each.said) for each in added], np.int64))
-        self._told: tuple[int, dict[int, tuple[Span, ...]]] = kept._told if kept else (0, {})
         self._terms = joined("_terms", terms)
-        self._holders = joined("_holders", np.repeat(np.arange(start, start + len(rows)), sizes))
+        holders = np.arange(start, start + len(rows), dtype=np.int32)
+        self._holders: NDArray[np.int32] = joined("_holders", np.repeat(holders, sizes))
         self.speakers: set[str] = {each.speaker for each in added if each.speaker}
         self.speakers |= kept.speakers if kept else set()
-        self._pieces: list[str] = pieces
-        self._keys = joined("_keys", keys)
+        self._keys: Keys = joined("_keys", keys)
         self.first_pieces = joined("first_pieces", piece_ends - counts)
         self.former_pieces = joined("former_pieces", np.array(former, np.intp))
         self.texts = KeyedTexts(
-            "memories", self._keys, lambda places: [pieces[at] for at in places]
+            "memories", self._keys, partial(_pieces_at, self._rows, self.first_pieces)
         )
+
+        # The rest is worked out on first use, and then only for the rows that were added since.
+        self._days: NDArray[np.int64] = kept._days if kept else np.empty(0, np.int64)
+        self._told: tuple[int, dict[int, tuple[Span, ...]]] = kept._told if kept else (0, {})
+        self._found: dict[str, tuple[int, list[int]]] = dict(kept._found) if kept else {}
+        self._openings: dict[re.Pattern[str], Mask] = {
+            pattern: np.concatenate([marks, np.zeros((2, len(rows)), bool)], axis=1)
+            for pattern, marks in (dict(kept._openings) if kept else {}).items()
+        }
+
+    def folded(self, row: int) -> str:
+        """Return a document's text and keywords, folded."""
+        return self._rows[row].folded
+
+    def days(self) -> NDArray[np.int64]:
+        """Return the ordinal of the day on which each document was said."""
+        days = self._days
+        if unread := self.documents[len(days) :]:
+            days = self._days = np.append(days, [_day(each.said) for each in unread])
+        return days
 
     def people_in(self, row: int) -> PeopleInText:
         """Return the names, relations and roles in a document, which is read on first use."""
         document = self.documents[row]
-        if document not in self._people_in:
-            self._people_in[document] = read(document.text, document.person, document.relationship)
+        people = self._people_in.get(document)
+        if people is None:
+            people = read(document.text, document.person, document.relationship)
+            self._people_in[document] = people
         if document.speaker and len(self.speakers) > 1:
-            return self._people_in[document].said_by(document.speaker)
-        return self._people_in[document]
+            return people.said_by(document.speaker)
+        return people
 
     def named_times(self) -> dict[int, tuple[Span, ...]]:
         """Return, by row, the times that the documents' texts name. They are read on first use."""
@@ -158,14 +196,14 @@ class Corpus:
 
     def counts(self, term: str) -> Floats:
         """Return how often a term is in each document."""
-        if term not in self._numbers:
+        if term not in self._lexicon.numbers:
             return self._nowhere
         return np.bincount(self.rows_with(term), minlength=len(self.lengths)).astype(np.float32)
 
     def rows_with(self, term: str) -> NDArray[np.intp]:
         """Return the row of each use of a term."""
-        rows: NDArray[np.intp] = self._holders[self._terms == self._numbers.get(term, -1)]
-        return rows
+        uses = self._terms == self._lexicon.numbers.get(term, -1)
+        return self._holders[uses.nonzero()].astype(np.intp)
 
     def rows_opening_with(
         self, pattern: re.Pattern[str], rows: NDArray[np.intp]
@@ -178,28 +216,45 @@ class Corpus:
         found: NDArray[np.intp] = rows[matched[rows]]
         return found
 
-    def containing(self, needle: str) -> list[int]:
+    def containing(self, needle: str, first_row: int = 0) -> list[int]:
         """Return the rows of the documents that contain a folded text anywhere."""
-        rows, at = [], self._all_folded.find(needle) if needle else -1
-        while at >= 0:
-            rows.append(bisect_right(self._starts, at) - 1)
-            at = self._all_folded.find(needle, self._starts[rows[-1] + 1])
+        rows: list[int] = []
+        wanted, row = _encoded(needle), first_row
+        while wanted and (at := self._all_folded.find(wanted, self._starts[row])) >= 0:
+            row = bisect_right(self._starts, at)
+            rows.append(row - 1)
         return rows
 
-    def holding(self, needle: str) -> list[int]:
-        """Return the rows of the documents that contain a folded text as whole words."""
-        return [row for row in self.containing(needle) if stands_alone(needle, self.folded[row])]
+    def holding(self, needle: str, among: list[int] | None = None) -> list[int]:
+        """Return those of the rows `containing` a folded text that have it as whole words."""
+        rows = self.containing(needle) if among is None else among
+        return [row for row in rows if stands_alone(needle, self.folded(row))]
 
     def with_word(self, word: str) -> list[int]:
         """Return the rows of the documents that have a name or a role, singular or plural."""
-        if word not in self._found:
-            forms = (word, f"{word}s")
-            self._found[word] = [
-                row
-                for row in self.containing(word)
-                if any(stands_alone(form, self.folded[row]) for form in forms)
-            ]
-        return self._found[word]
+        done, rows = self._found.get(word, (0, []))
+        if done < len(self._rows):
+            unread = self.containing(word, done)
+            rows = rows + sorted({*self.holding(word, unread), *self.holding(f"{word}s", unread)})
+            if len(self._found) >= _MOST_WORDS_KEPT:
+                self._found = {}
+            self._found[word] = (len(self._rows), rows)
+        return rows
+
+
+def _pieces_at(
+    rows: list[_Analysis], first_pieces: NDArray[np.intp], places: NDArray[np.intp]
+) -> list[str]:
+    """Return the texts at these places among the pieces of all rows."""
+    holders = np.searchsorted(first_pieces, places, side="right") - 1
+    offsets = places - first_pieces[holders]
+    return [
+        rows[row].pieces[at] for row, at in zip(holders.tolist(), offsets.tolist(), strict=True)
+    ]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _day(stamp: str) -> int:

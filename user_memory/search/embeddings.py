@@ -4,9 +4,11 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
-from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from user_memory.models.embedding_model import (
     LocalModel,
     MultilingualModel,
     NoRuntimeError,
+    import_runtime,
     require_runtime,
 )
 from user_memory.models.endpoint import (
@@ -129,6 +132,17 @@ class LocalEmbedder(Embedder):
                 log.warning("%s, so search uses words only. %s", error, _remedy(error))
             return False
         return True
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Load the model on another thread while the block runs, without downloading it."""
+        with ThreadPoolExecutor(1) as pool:
+            if self._name not in _models:
+                pool.submit(self.problem)
+                # Beside a busy thread, an import would wait for the GIL after each file it reads.
+                with suppress(ImportError):
+                    import_runtime()
+            yield
 
     def problem(self) -> ModelUnavailableError | None:
         """Load the model without downloading it, and return the error if that fails."""
@@ -276,7 +290,7 @@ _TEMPERATURE = 0.05
 
 @cache
 def _topics(model: str) -> Floats | None:
-    content = unpack(files(__package__).joinpath("topics.bin").read_bytes())
+    content = unpack(Path(__file__).with_name("topics.bin").read_bytes())
     assert content, "topics.bin is damaged; reinstall user-memory"
     return content[0][model].astype(np.float32) if model in content[0] else None
 

@@ -70,18 +70,20 @@ class Finder:
         filters: Filters,
         threshold: float | None,
         progress: Progress | None,
+        limit: int | None = None,
     ) -> list[tuple[Memory, float]]:
         """Return the memories that pass the filters and the threshold, with scores, best first."""
         query = checked_query(query, threshold)
         candidates = self._candidates(ledger, filters)
         visible = _visible(candidates, filters)
         memories, documents = candidates.memories, candidates.documents
-        ranked = self._search.rank(query, documents, threshold, visible, filters.today(), progress)
+        today = filters.today()
+        ranked = self._search.rank(query, documents, threshold, visible, today, progress, limit)
         hits = [(memories[row], score) for row, score in ranked]
         named = ledger.memories.get(query) if filters.as_of is None else None
         if named and visible[memories.index(named)]:
             hits = [(named, 1.0), *(hit for hit in hits if hit[0].id != query)]
-        return hits
+        return hits[:limit]
 
     def people(self, ledger: Ledger, filters: Filters) -> tuple[People, list[Memory]]:
         """Return the people in the memories that pass the filters, and the memory of each row."""
@@ -137,6 +139,9 @@ class Finder:
     def _documents(self, memories: Iterable[Memory], former: SupersededTexts) -> list[Document]:
         def document(memory: Memory) -> Document:
             text, keywords = self._text(memory), memory.tags
+            confidence = 1.0 if memory.confidence is None else memory.confidence
+            if not (memory.key or memory.metadata or memory.id in former):
+                return Document(text, " ".join(keywords), memory.said, confidence)
             fields = memory.content if isinstance(memory.content, dict) else {}
             if memory.key:
                 text = f"{re.sub(r'[._]', ' ', ' '.join(plain_key(memory)))}: {text}"
@@ -154,7 +159,7 @@ class Finder:
                 text,
                 " ".join(keywords),
                 memory.said,
-                1.0 if memory.confidence is None else memory.confidence,
+                confidence,
                 subject if isinstance(subject, str) else "",
                 relationship if isinstance(relationship, str) else "",
                 former.get(memory.id, ()),
@@ -207,6 +212,7 @@ class MemorySearch:
         visible: Mask | None = None,
         today: date | None = None,
         progress: Progress | None = None,
+        limit: int | None = None,
     ) -> list[tuple[int, float]]:
         """Return the row and score of each visible document that passes, best and newest first."""
         if documents and not self._corpus:
@@ -217,7 +223,8 @@ class MemorySearch:
         scores: Floats = np.zeros(len(documents), np.float32)
         if visible.any() and words.fold(query).strip():
             scores = self._scores(query, corpus, visible, today or date.today(), progress)
-        return _ranked(scores, corpus, visible, THRESHOLD if threshold is None else threshold)
+        least = THRESHOLD if threshold is None else threshold
+        return _ranked(scores, corpus, visible, least, limit)
 
     def scores(
         self, query: str, documents: Sequence[Document], progress: Progress | None = None
@@ -307,10 +314,14 @@ class MemorySearch:
         return closeness
 
 
-def _ranked(scores: Floats, corpus: Corpus, visible: Mask, least: float) -> list[tuple[int, float]]:
+def _ranked(
+    scores: Floats, corpus: Corpus, visible: Mask, least: float, limit: int | None
+) -> list[tuple[int, float]]:
     rounded = scores.astype(float).round(4)
     rows = np.flatnonzero(visible & (rounded >= least))
-    rows = rows[np.lexsort((-corpus.times[rows], -rounded[rows]))]
+    if limit and len(rows) > limit:
+        rows = rows[rounded[rows] >= np.partition(rounded[rows], -limit)[-limit]]
+    rows = rows[np.lexsort((-corpus.times[rows], -rounded[rows]))][:limit]
     return list(zip(rows.tolist(), rounded[rows].tolist(), strict=True))
 
 
@@ -357,7 +368,8 @@ def _lift_named(scores: Floats, literals: list[str], corpus: Corpus) -> Floats:
 def _exact_first(scores: Floats, folded: str, corpus: Corpus) -> Floats:
     """Put the documents that contain the whole query above all others."""
     scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
-    inside, exact = corpus.containing(folded), corpus.holding(folded)
+    inside = corpus.containing(folded)
+    exact = corpus.holding(folded, inside)
     scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)
     scores[exact] = _EXACT + scores[exact] * (1 - _EXACT) / _EXACT
     return scores

@@ -5,12 +5,12 @@ Vectors are grouped in spaces, one for each kind of text (memories or messages) 
 
 import logging
 import math
-import secrets
+import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
@@ -72,13 +72,10 @@ class VectorSearch:
         self._last_search: tuple[str, Keys] | None = None
         self._lock = threading.RLock()
 
-    @contextmanager
-    def loading(self) -> Iterator[None]:
+    def loading(self) -> AbstractContextManager[None]:
         """Load the local model on another thread while the block runs, without downloading it."""
-        with ThreadPoolExecutor(1) as pool:
-            if isinstance(self._embedder, LocalEmbedder):
-                pool.submit(self._embedder.problem)
-            yield
+        embedder = self._embedder
+        return embedder.loading() if isinstance(embedder, LocalEmbedder) else nullcontext()
 
     def similarities(
         self,
@@ -166,7 +163,7 @@ class VectorSearch:
 
     def retain(self, kind: TextKind, surviving: Callable[[], Keys]) -> None:
         """Destroy all vectors of this kind but the surviving ones, whichever model made them."""
-        self._cache.put(_LAST_ERASE, secrets.token_bytes(8))
+        self._cache.put(_LAST_ERASE, os.urandom(8))
         self._erase(kind, cache(surviving))
 
     def clear(self) -> None:

@@ -3,7 +3,7 @@
 `TopKIndex` lets search use any backend that returns only the nearest vectors.
 """
 
-import secrets
+import os
 import sys
 import time
 from contextlib import suppress
@@ -53,14 +53,29 @@ class _Segment(NamedTuple):
         return _Segment(self.keys[rows], self.codes[rows], self.scales[rows])
 
 
+class _Lookup(NamedTuple):
+    """The keys of a search that found every vector, and their places in the segments so named."""
+
+    keys: Keys
+    places: NDArray[np.intp]
+    segments: list[str]
+
+    def holds_for(self, keys: Keys, segments: list[str]) -> bool:
+        """Tell whether keys and segments have at most been appended since."""
+        has_segments = segments[: len(self.segments)] == self.segments
+        return has_segments and np.array_equal(keys[: len(self.keys)], self.keys)
+
+
+_NO_LOOKUP = _Lookup(no_keys(), np.empty(0, np.intp), [])
+
+
 class CacheIndex(ScoringIndex):
     """Keeps vectors in a cache, in segments that are written once, so writers need no lock."""
 
     def __init__(self, cache: Cache, space: str, shelf: str = "vectors") -> None:
         self._cache, self._prefix = cache, f"{shelf}.{space}."
         self._segments: dict[str, _Segment] = {}
-        # This has the keys of the last search that found every vector, and their places.
-        self._lookup: tuple[Keys, NDArray[np.intp]] | None = None
+        self._lookup = _NO_LOOKUP
         self._stored: set[str] = set()
 
     def keys(self) -> Keys:
@@ -78,12 +93,13 @@ class CacheIndex(ScoringIndex):
                 self._replace(list(small), distinct)
 
     def cosines(self, query: Floats, keys: Keys) -> Floats:
-        if self._lookup and self._lookup[0] is keys:
-            found = self._lookup[1]
-        else:
-            held = self.keys()
-            found = places(held, keys)
-            self._lookup = (keys, found) if (found < len(held)).all() else None
+        found = self._lookup.places
+        if self._lookup.keys is not keys or self._lookup.segments != list(self._segments):
+            held, names = self.keys(), list(self._segments)
+            known = self._lookup if self._lookup.holds_for(keys, names) else _NO_LOOKUP
+            found = np.concatenate([known.places, places(held, keys[len(known.keys) :])])
+            if (found < len(held)).all():
+                self._lookup = _Lookup(keys, found, names)
         parts = [segment.cosines(query) for segment in self._segments.values()]
         return np.concatenate([*parts, np.array([np.nan], np.float32)])[found]
 
@@ -104,10 +120,10 @@ class CacheIndex(ScoringIndex):
                     self._replace([name], self._segments[name].only(kept))
 
     def _put(self, segment: _Segment) -> str:
-        name = self._prefix + secrets.token_hex(8)
+        name = self._prefix + os.urandom(8).hex()
         if len(segment.keys):
             self._cache.put(name, pack(segment._asdict()))
-            self._segments[name], self._lookup = segment, None
+            self._segments[name] = segment
         return name
 
     def _replace(self, names: list[str], segment: _Segment) -> None:
@@ -117,7 +133,6 @@ class CacheIndex(ScoringIndex):
         for name in [new] if gone else names:
             self._cache.delete(name)
             self._segments.pop(name, None)
-        self._lookup = None
 
     def _refresh(self) -> None:
         """Load new segments and drop removed ones. Those that a read-only cache refused stay."""
@@ -130,7 +145,7 @@ class CacheIndex(ScoringIndex):
             else:
                 with suppress(StorageError):  # The store may be read-only.
                     self._cache.delete(name)
-        self._stored, self._lookup = stored, None
+        self._stored = stored
 
 
 def cached_spaces(cache: Cache, shelf: str = "vectors") -> list[str]:
