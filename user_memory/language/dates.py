@@ -56,13 +56,15 @@ def asked_time(question: str, today: date, years: Iterable[int] = ()) -> AskedTi
 
 def told_spans(text: str, said: str) -> tuple[Span, ...]:
     """Return every time that a text names, counting "tomorrow" from the stamp `said`."""
-    return _told_spans(text[:_MOST_CHARACTERS], date_of(said))
+    opening = text[:_MOST_CHARACTERS]
+    return _told_spans(opening, date_of(said)) if _may_tell_time(opening) else ()
+
+
+_may_tell_time = lru_cache(maxsize=1 << 14)(may_tell_time)
 
 
 @lru_cache(maxsize=1 << 14)
 def _told_spans(text: str, today: date) -> tuple[Span, ...]:
-    if not may_tell_time(text):
-        return ()
     spans: list[Span] = []
     for sentence in filter(may_tell_time, re.split(_SENTENCE_END, text)):
         tokens = tokens_of(sentence)

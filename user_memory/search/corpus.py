@@ -203,7 +203,8 @@ class Corpus:
     def rows_with(self, term: str) -> NDArray[np.intp]:
         """Return the row of each use of a term."""
         uses = self._terms == self._lexicon.numbers.get(term, -1)
-        return self._holders[uses.nonzero()].astype(np.intp)
+        rows: NDArray[np.intp] = self._holders[uses.nonzero()].astype(np.intp)
+        return rows
 
     def rows_opening_with(
         self, pattern: re.Pattern[str], rows: NDArray[np.intp]

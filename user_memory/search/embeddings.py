@@ -110,6 +110,11 @@ class LocalEmbedder(Embedder):
     def name(self) -> str:
         return self._name
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether this process has loaded the model."""
+        return self._name in _models
+
     def embed(self, texts: Sequence[str]) -> Floats:
         return self.model().embed(texts)
 
@@ -117,7 +122,7 @@ class LocalEmbedder(Embedder):
         return towards_answers(unit(self.model().embed_query(query)), self._name)
 
     def is_word(self, word: str) -> bool:
-        return self._name in _models and _models[self._name].is_word(word)
+        return self.is_loaded and _models[self._name].is_word(word)
 
     def ready(self, progress: Progress | None = None) -> bool:
         # A server must get the model in the end, but must not wait for the hub at every search.
@@ -137,7 +142,7 @@ class LocalEmbedder(Embedder):
     def loading(self) -> Iterator[None]:
         """Load the model on another thread while the block runs, without downloading it."""
         with ThreadPoolExecutor(1) as pool:
-            if self._name not in _models:
+            if not self.is_loaded:
                 pool.submit(self.problem)
                 # Beside a busy thread, an import would wait for the GIL after each file it reads.
                 with suppress(ImportError):

@@ -10,7 +10,6 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
@@ -20,14 +19,15 @@ from user_memory.core.filters import Filters
 from user_memory.core.ledger import Ledger
 from user_memory.core.limits import checked_query
 from user_memory.core.records import Ending, Memory, Progress
-from user_memory.core.scope import plain_key
+from user_memory.core.scope import Scope, plain_key
 from user_memory.language import words
 from user_memory.language.relations import lasting_kinship
 from user_memory.language.word_lists import ASKING_OF_ONES_OWN, HERE_AND_NOW, THEIR_OWN
 from user_memory.language.words import Floats, key_of
 from user_memory.search import adjustments
 from user_memory.search.corpus import Corpus, Document, Mask
-from user_memory.search.people import People
+from user_memory.search.meanwhile import meanwhile
+from user_memory.search.people import People, Subject
 from user_memory.search.query import (
     THRESHOLD,
     Match,
@@ -42,6 +42,7 @@ from user_memory.search.vector_search import VectorSearch
 SupersededTexts = dict[str, tuple[str, ...]]
 
 _MOST_FORMER = 2
+_NO_FILTERS = (Filters(scope=Scope()), Filters())
 
 
 class _Candidates(NamedTuple):
@@ -171,7 +172,7 @@ class Finder:
 
 def _visible(candidates: _Candidates, filters: Filters) -> Mask:
     memories = candidates.memories
-    if replace(filters, scope=filters.scope or None) == Filters():
+    if filters in _NO_FILTERS:
         visible = np.ones(len(memories), bool)
     else:
         visible = np.fromiter(map(filters.test(), memories), bool, len(memories))
@@ -190,10 +191,21 @@ SECONDS_FOR_VECTORS = 0.5
 _EXACT = 0.8  # Only a document that has the whole query, as whole words, scores above this.
 _MOST_READ = 90  # A search reads at most this many of the memories that have one name or role.
 _FORMER = 0.9  # A superseded text counts this much towards the memory that took its place.
+_NAMED_LIFT = 0.4  # A document with all the query's names and numbers moves this far towards 1.
 _NEAREST = 5
 _ALLOWANCE = 0.045  # "Which ... do I ...?" expects an answer, so its nearest may be further off
 # A question is familiar if its nearest memories have a large share of its words.
 _UNFAMILIAR, _FAMILIAR = 0.4, 0.8
+
+
+class _ByWords(NamedTuple):
+    """What a search finds out without the query's vector."""
+
+    matches: list[Match]
+    coverage: Floats
+    named: Floats
+    subjects: list[Subject]
+    quoting: list[int]  # These rows contain the whole query.
 
 
 class MemorySearch:
@@ -262,19 +274,29 @@ class MemorySearch:
         when = adjustments.time_asked(query, today)
         # To the model all dates look alike, so it gets the question without them.
         topic = when.rest if when else query
+
+        def by_words() -> _ByWords:
+            matches = asked.matches(corpus, self._vector_search.is_word)
+            # BM25 orders the documents that have the same share of the query.
+            order = 0.9 + 0.1 * relative(bm25(matches, corpus.lengths))
+            return _ByWords(
+                matches,
+                word_coverage(matches, corpus.lengths) * order,
+                _share_named([n for n in asked.literals if n in words.fold(topic)], corpus),
+                People(corpus, visible, _MOST_READ).subjects_of(query),
+                corpus.containing(folded),
+            )
+
+        words_found = meanwhile(by_words) if self._vector_search.has_loaded_model else by_words
         closeness = self._closeness(topic, asked, corpus, progress)
+        matches, coverage, named, subjects, quoting = words_found()
         if closeness is not None and re.search(ASKING_OF_ONES_OWN, folded):
             nearest = adjustments.highest_rows(closeness, visible & ~np.isnan(closeness), _NEAREST)
             closeness[nearest] += _ALLOWANCE
-        matches = asked.matches(corpus, self._vector_search.is_word)
-        # BM25 orders the documents that have the same share of the query.
-        order = 0.9 + 0.1 * relative(bm25(matches, corpus.lengths))
-        coverage = word_coverage(matches, corpus.lengths) * order
 
         scores = _relevance(asked, folded, matches, coverage, closeness, visible)
         scores = adjustments.own_facts_first(scores, folded, corpus)
-        scores = _lift_named(scores, [n for n in asked.literals if n in words.fold(topic)], corpus)
-        subjects = People(corpus, visible, _MOST_READ).subjects_of(query)
+        scores = scores + (1 - scores) * _NAMED_LIFT * named**2
         scores = adjustments.lift_people(scores, query, subjects)
         scores = adjustments.named_speakers_first(scores, folded, corpus)
         if when:
@@ -289,7 +311,7 @@ class MemorySearch:
         scores = adjustments.sure_ones_first(
             adjustments.newest_first(scores, rivals, corpus), corpus
         )
-        return _exact_first(scores, folded, corpus)
+        return _exact_first(scores, quoting, corpus.holding(folded, quoting))
 
     def _closeness(
         self, topic: str, asked: Query, corpus: Corpus, progress: Progress | None
@@ -357,19 +379,20 @@ def _relevance(
     return loose if adjustments.best_rows(strict, visible, 1) else strict
 
 
-def _lift_named(scores: Floats, literals: list[str], corpus: Corpus) -> Floats:
-    """Raise the documents that have the query's names and numbers."""
-    named = np.zeros_like(scores)
+def _share_named(literals: list[str], corpus: Corpus) -> Floats:
+    """Return the share of the query's names and numbers that each document has."""
+    named = np.zeros_like(corpus.lengths)
     for literal in literals:
         named[corpus.holding(literal)] += 1 / len(literals)
-    return scores + (1 - scores) * 0.4 * named**2
+    return named
 
 
-def _exact_first(scores: Floats, folded: str, corpus: Corpus) -> Floats:
-    """Put the documents that contain the whole query above all others."""
+def _exact_first(scores: Floats, inside: list[int], exact: list[int]) -> Floats:
+    """Put the rows that have the whole query as whole words above all others.
+
+    Those that have it `inside` other words become hits.
+    """
     scores = np.minimum(scores, _EXACT - (1 - scores) * 0.4)
-    inside = corpus.containing(folded)
-    exact = corpus.holding(folded, inside)
     scores[inside] = np.maximum(scores[inside], THRESHOLD + 0.05)
     scores[exact] = _EXACT + scores[exact] * (1 - _EXACT) / _EXACT
     return scores

@@ -9,7 +9,6 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
@@ -31,6 +30,7 @@ from user_memory.search.backends.built_in import (
 )
 from user_memory.search.blobs import pack, unpack
 from user_memory.search.embeddings import Embedder, LocalEmbedder, unit
+from user_memory.search.meanwhile import meanwhile
 from user_memory.storage.base import MemoryStore
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,11 @@ class VectorSearch:
         embedder = self._embedder
         return embedder.loading() if isinstance(embedder, LocalEmbedder) else nullcontext()
 
+    @property
+    def has_loaded_model(self) -> bool:
+        """Whether a local model is loaded, so that any thread may call `is_word`."""
+        return isinstance(self._embedder, LocalEmbedder) and self._embedder.is_loaded
+
     def similarities(
         self,
         query: str,
@@ -115,12 +120,11 @@ class VectorSearch:
             index, added = self._indexes.get(space), len(texts.keys) - len(searched)
             local = isinstance(embedder, LocalEmbedder) and isinstance(index, CacheIndex)
             if index and local and space.startswith(texts.kind) and 0 < added <= _HURRIED_BATCH:
-                with ThreadPoolExecutor(1) as pool:
-                    vector = pool.submit(embedder.embed_query, query)
-                    held = (texts.keys[-added:, None] == index.keys()).any(axis=1)
-                    missing = len(searched) + np.flatnonzero(~held)
-                    self._fill(embedder, index, texts, missing, None, math.inf)
-                return vector.result()
+                vector = meanwhile(lambda: embedder.embed_query(query))
+                held = (texts.keys[-added:, None] == index.keys()).any(axis=1)
+                missing = len(searched) + np.flatnonzero(~held)
+                self._fill(embedder, index, texts, missing, None, math.inf)
+                return vector()
         return embedder.embed_query(query)
 
     def _suggest_multilingual(self, unread: Iterable[str]) -> None:

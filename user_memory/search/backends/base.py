@@ -10,6 +10,8 @@ from user_memory.language.words import Floats
 
 Keys = NDArray[np.int64]
 
+_FEW_KEYS = 16
+
 
 class _Vectors(ABC):
     @abstractmethod
@@ -81,6 +83,11 @@ def quantised(vectors: Floats) -> tuple[NDArray[np.int8], Floats]:
 
 def places(held: Keys, wanted: Keys) -> NDArray[np.intp]:
     """Return the index of each wanted key in `held`, or `len(held)` for one that is absent."""
+    if len(wanted) <= _FEW_KEYS:  # Looking for each is quicker than sorting.
+        is_there = np.ones((len(wanted), len(held) + 1), bool)
+        np.equal(wanted[:, None], held, out=is_there[:, :-1])
+        first: NDArray[np.intp] = is_there.argmax(axis=1)
+        return first
     order = np.append(np.argsort(held), len(held))
     found = order[np.searchsorted(held[order[:-1]], wanted)]
     return np.where(np.append(held, -1)[found] == wanted, found, len(held))

@@ -25,10 +25,12 @@ from user_memory.search.backends.base import (
     quantised,
 )
 from user_memory.search.blobs import pack, unpack
+from user_memory.search.meanwhile import meanwhile
 from user_memory.storage.base import Cache, MemoryStore, ReadOnlyError
 
 _FULL_SEGMENT = 4096
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 256
+_BLOCKS_FOR_TWO_THREADS = 20
 _MOST_SMALL_SEGMENTS = 8
 
 
@@ -40,17 +42,32 @@ class _Segment(NamedTuple):
     codes: NDArray[np.int8]
     scales: Floats
 
-    def cosines(self, query: Floats) -> Floats:
-        # Convert a few rows at a time, so that they stay in the processor's cache. Use vecdot and
-        # not a matrix product, whose rounding depends on a row's place in the matrix.
-        products = np.empty(len(self.keys), np.float32)
-        for start in range(0, len(products), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            products[rows] = np.vecdot(self.codes[rows].astype(np.float32), query)
-        return products * self.scales
-
     def only(self, rows: NDArray[np.intp] | NDArray[np.bool]) -> "_Segment":
         return _Segment(self.keys[rows], self.codes[rows], self.scales[rows])
+
+
+def _cosines(segments: list[_Segment], query: Floats) -> Floats:
+    """Return the query's product with every vector of the segments in order, and then NaN."""
+    # Convert a few rows at a time, so that they stay in the processor's cache.
+    blocks = [
+        segment.codes[start : start + _ROWS_AT_ONCE]
+        for segment in segments
+        for start in range(0, len(segment.codes), _ROWS_AT_ONCE)
+    ]
+
+    def products(codes: list[NDArray[np.int8]]) -> list[Floats]:
+        # The rounding of a matrix product would depend on a row's place in the matrix.
+        return [np.vecdot(block.astype(np.float32), query) for block in codes]
+
+    if len(blocks) < _BLOCKS_FOR_TWO_THREADS:
+        parts = products(blocks)
+    else:
+        second_half = meanwhile(lambda: products(blocks[len(blocks) // 2 :]))
+        parts = products(blocks[: len(blocks) // 2]) + second_half()
+    absent = np.array([np.nan], np.float32)
+    scales = np.concatenate([*(segment.scales for segment in segments), absent])
+    cosines: Floats = np.concatenate([*parts, absent]) * scales
+    return cosines
 
 
 class _Lookup(NamedTuple):
@@ -100,8 +117,7 @@ class CacheIndex(ScoringIndex):
             found = np.concatenate([known.places, places(held, keys[len(known.keys) :])])
             if (found < len(held)).all():
                 self._lookup = _Lookup(keys, found, names)
-        parts = [segment.cosines(query) for segment in self._segments.values()]
-        return np.concatenate([*parts, np.array([np.nan], np.float32)])[found]
+        return _cosines(list(self._segments.values()), query)[found]
 
     def vectors(self, keys: Keys, dimensions: int) -> Floats:
         """Return the vectors of these keys, with zeros for any that was erased meanwhile."""
