@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="keep the seeded stores here for the next run")
     parser.add_argument("--data", type=Path, help="a folder with locomo*.json, to measure recall")
     parser.add_argument("--sizes", type=int, nargs="*", default=SIZES)
-    parser.add_argument("--rounds", type=int, default=11, help="of whole processes")
+    parser.add_argument("--rounds", type=int, default=7, help="of whole processes")
     parser.add_argument("--chart", type=Path, default=timing.HERE.parent / "docs/benchmarks.svg")
     options = parser.parse_args()
     conversations = options.data and locomo.load(options.data)
