@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 # Hundreds of tests start the command, which would otherwise compile the package each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin on another worker's core.
 
 _HOSTS_HOMES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")
 _BINARIES = find_binaries()
@@ -54,6 +56,10 @@ def pytest_terminal_summary(terminalreporter):
 
 
 def pytest_sessionfinish(session):
+    # pytest collects garbage several times at its end. With the models' libraries loaded that takes
+    # so long that xdist interrupts the worker, which then prints a traceback.
+    gc.collect()
+    gc.freeze()
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -8,6 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests import forked
+
+_READ_AT_START = ("PYTHON", "LC_", "LANG")  # A forked process would not obey these variables.
 COMMAND = [sys.executable, "-m", "user_memory"]
 REPOSITORY = Path(__file__).parent.parent
 
@@ -22,16 +25,14 @@ class Cli:
         place = ["--store-path", self.store] if self.store else []
         return [str(part) for part in (*COMMAND, *arguments, *place)]
 
-    def __call__(self, *arguments, code=0, stdin="", env=None, **options):
-        done = subprocess.run(
-            self.command(*arguments),
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            env={**os.environ, **(env or {})},
-            timeout=120,
-            **options,
-        )
+    def __call__(self, *arguments, code=0, stdin="", env=None, cwd=".", **options):
+        needs_new_python = options or any(name.startswith(_READ_AT_START) for name in env or ())
+        words, env = self.command(*arguments), {**os.environ, **(env or {})}
+        if needs_new_python:
+            options |= {"capture_output": True, "encoding": "utf-8", "timeout": 120}
+            done = subprocess.run(words, input=stdin, env=env, cwd=cwd, **options)
+        else:
+            done = forked.run(words[len(COMMAND) :], stdin, env, cwd, timeout=120)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stderr
         return done

@@ -1,7 +1,6 @@
 """Each manager against a plain dictionary."""
 
 import tempfile
-from itertools import pairwise
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,7 +14,7 @@ from hypothesis.stateful import (
 )
 
 from tests.support import engine_of
-from user_memory import JSONMemoryStore, MemoryMode, create_memory_manager, erase
+from user_memory import InvalidInputError, JSONMemoryStore, MemoryMode, create_memory_manager, erase
 
 TEXTS = st.text(st.characters(codec="utf-8"), min_size=1, max_size=12).filter(str.strip)
 PICK = st.integers(0, 50)
@@ -27,6 +26,7 @@ class Machine(RuleBasedStateMachine):
         self.folder = tempfile.mkdtemp(dir=folder)
         self.manager = create_memory_manager("ann", mode, store_path=self.folder)
         self.current, self.deleted, self.earlier, self.ever = {}, {}, [], set()
+        self.has_erased = False
 
     def changing(self):
         self.earlier.append((dict(self.current), dict(self.deleted)))
@@ -67,6 +67,10 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def undo(self):
+        if self.has_erased and not self.earlier:
+            with pytest.raises(InvalidInputError, match="erasure"):
+                self.manager.undo()
+            return
         assert bool(self.manager.undo()) == bool(self.earlier)
         if self.earlier:
             self.current, self.deleted = self.earlier.pop()
@@ -75,11 +79,8 @@ class Machine(RuleBasedStateMachine):
     @rule(pick=PICK)
     def erase(self, pick):
         erase(self.manager, memory_id=(gone := self.one_of(self.current, pick)))
-        states = [*self.earlier, (self.current, self.deleted)]
-        for state in states:
-            for records in state:
-                records.pop(gone, None)
-        self.earlier = [state for state, following in pairwise(states) if state != following]
+        del self.current[gone]
+        self.earlier, self.has_erased = [], True
         self.ever = {pair for pair in self.ever if pair[0] != gone}
 
     @invariant()

@@ -125,7 +125,7 @@ def test_no_summary_carries_one_projects_words_into_another(client, web, api):
     assert "blue 0" in api.context(within="history")
 
 
-def test_an_items_agent_id_is_no_scope(client):
+def test_an_items_agent_id_is_its_scope(client):
     MemoryBase(client.store).add(Fact(content="Keeps bees", user_id="ada", agent_id="coach"))
-    assert "Keeps bees" in client.user("ada", agent="sales").context()
-    assert client.user("ada").list(where={"agent_id": "coach"})[0].agent is None
+    assert "Keeps bees" not in client.user("ada", agent="sales").context()
+    assert "Keeps bees" in client.user("ada", agent="coach").context()

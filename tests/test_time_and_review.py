@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from tests.support import engine_of, texts
-from user_memory import InMemoryMemoryStore, create_memory_manager
+from user_memory import ChatModel, InMemoryMemoryStore, MemoryClient, create_memory_manager
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -111,16 +111,17 @@ def test_a_review_lapses_when_one_side_changes():
 
 
 def test_what_is_written_while_consolidation_decides_survives():
-    manager = with_facts(HOMES[:2])
+    manager = with_facts([*HOMES[:2], ("Owns a harp", "2024-05-01"), ("Sold a harp", "2024-06-01")])
     leeds = manager.list_memories()[0].id
 
-    def write_meanwhile(_pairs):
-        manager.add_memory("Keeps bees")
-        manager.update_memory(leeds, "Was born in Leeds")
-        return {}
+    class WritesMeanwhile(ChatModel):
+        def complete(self, messages, tools=None):
+            manager.add_memory("Keeps bees")
+            manager.update_memory(leeds, "Was born in Leeds")
+            return {"role": "assistant", "content": "[]"}
 
-    manager.consolidate_memories(judge=write_meanwhile)
-    assert set(texts(manager)) == {"Lives in Bristol", "Keeps bees", "Was born in Leeds"}
+    MemoryClient(manager.store, model=WritesMeanwhile()).user("ann").consolidate(ask_model=True)
+    assert {"Lives in Bristol", "Keeps bees", "Was born in Leeds"} <= set(texts(manager))
 
 
 @pytest.mark.parametrize("mode", ["notes", "json_cards", "advanced_json_cards"])
