@@ -318,3 +318,25 @@ def test_add_many_does_not_take_a_text_for_its_letters(tmp_path):
     with pytest.raises(InvalidInputError, match="list of memories"):
         ada.add_many("hello")
     assert ada.list() == []
+
+
+def test_a_project_is_completed_only_on_request():
+    client = MemoryClient(InMemoryMemoryStore())
+    for project in ("acme/billing", "acme/site", "bo/site"):
+        client.user("ada", project=project).add("Uses pnpm")
+    assert client.user("ada").whole_project("Billing") == "acme/billing"
+    assert client.user("ada", project="billing").list() == []
+    with pytest.raises(InvalidInputError, match="acme/site, bo/site"):
+        client.user("ada").whole_project("site")
+    with pytest.raises(NotFoundError, match="No project is named 'shop'"):
+        client.user("ada").whole_project("shop")
+
+
+@pytest.mark.parametrize("selector", [{"id": "m1"}, {"containing": "lupus"}, {"everything": True}])
+def test_a_conversation_that_is_sent_again_does_not_bring_back_what_was_erased(selector):
+    ada = MemoryClient(InMemoryMemoryStore()).user("ada")
+    said = {"id": "m1", "content": "I have lupus", "session": "s"}
+    ada.record_many([said])
+    ada.erase(**selector)
+    ada.record_many([said, {"id": "m2", "content": "Any cake ideas?", "session": "s"}])
+    assert [message.content for message in ada.messages()] == ["Any cake ideas?"]

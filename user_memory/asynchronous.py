@@ -67,6 +67,7 @@ class AsyncUserMemory:
     log = _awaitable(UserMemory.log, "reading")
     get_state = _awaitable(UserMemory.get_state, "reading")
     list_state = _awaitable(UserMemory.list_state, "reading")
+    whole_project = _awaitable(UserMemory.whole_project, "reading")
     whole_id = _awaitable(UserMemory.whole_id, "reading")
     queue_learning = _awaitable(UserMemory.queue_learning, "reading")
 

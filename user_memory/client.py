@@ -10,14 +10,13 @@ import builtins
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from cachetools import LRUCache
 
-from user_memory import memories
+from user_memory import memories, projects
 from user_memory.config import load_settings
-from user_memory.core.errors import InvalidInputError, VersionConflictError
+from user_memory.core.errors import InvalidInputError, NotFoundError, VersionConflictError
 from user_memory.core.filters import (
     Filters,
     Selection,
@@ -27,9 +26,9 @@ from user_memory.core.filters import (
     last,
     narrowing_filters,
 )
-from user_memory.core.limits import checked_user_id, require_id, unknown_id
+from user_memory.core.limits import checked_label, checked_user_id, require_id, unknown_id
 from user_memory.core.paths import PathLike
-from user_memory.core.records import Json, Memory, Message, Progress
+from user_memory.core.records import Json, Memory, Progress
 from user_memory.core.scope import Scope, project_scope
 from user_memory.core.settings import Settings
 from user_memory.core.times import When, instant
@@ -437,13 +436,19 @@ class UserMemory:
 
     def projects(self) -> dict[str, int]:
         """Return each project that has a memory or a message, with its number of memories."""
-        ledger, store = self.engine.read(), self.engine.store
-        records: Iterable[Memory | Message] = chain(
-            ledger.all_versions(), store.messages(self.user_id)
-        )
-        names = {record.project for record in records if record.project and self.scope.sees(record)}
-        counts = Counter(m.project for m in ledger.memories.values() if self.scope.sees(m))
-        return {name: counts[name] for name in sorted(names)}
+        return projects.count_memories(self.engine, self.scope)
+
+    def whole_project(self, name: str) -> str:
+        """Return the name of the project that a person means, as "acme/billing" for "billing".
+
+        Raises:
+            NotFoundError: No project has that name or ends in it.
+            InvalidInputError: Several projects end in it.
+        """
+        whole, _ = projects.look_up(self.engine, checked_label(name, "The project"))
+        if whole is None:
+            raise NotFoundError(f"No project is named {name!r}. `projects` lists those that are.")
+        return whole
 
     def archived(
         self, *, limit: int | None = None, offset: int = 0, **selection: Unpack[Selection]
@@ -624,7 +629,8 @@ class UserMemory:
             content: What was said.
             role: "user", "assistant", "system" or "tool".
             session: The conversation that it belongs to.
-            id: Your own id for it. If this scope has that id already, nothing is stored.
+            id: Your own id for it. If this scope has that id already, or this very message was
+                erased, nothing is stored.
             name: The speaker, where a conversation has several.
             at: When it was said. By default that is now.
             metadata: A dict to filter on, which the memories learned from it inherit.

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from user_memory.core.edit import Edit
-from user_memory.core.errors import InvalidInputError
+from user_memory.core.errors import DamagedStoreError, InvalidInputError
 from user_memory.core.filters import Filters
+from user_memory.core.ledger import erased_message_test
 from user_memory.core.limits import (
     MAX_MESSAGE_CHARS,
     checked_json,
@@ -17,6 +18,7 @@ from user_memory.core.limits import (
 )
 from user_memory.core.records import (
     DEFAULT_SESSION,
+    STRUCK,
     Archived,
     Ending,
     Json,
@@ -116,10 +118,12 @@ def append_once(engine: Engine, scope: Scope | None, messages: Sequence[Message]
     """Store those of the messages whose ids the scope does not have yet.
 
     For each message this returns the one that is stored under its id, so a caller can safely retry.
-    With no scope, only a message with the same id, session and text counts as stored.
+    With no scope, only a message with the same id, session and text counts as stored. One that was
+    erased is not stored again, since programs send a conversation's earlier messages anew.
     """
     store, user_id = engine.store, engine.user_id
     with store.claim(user_id, RECORDING, wait=True):
+        was_erased = _erased_test(engine)
         stored: dict[str, Message] = {}
         new: dict[str, Message] = {}
         shown_again = []
@@ -130,6 +134,8 @@ def append_once(engine: Engine, scope: Scope | None, messages: Sequence[Message]
             own = [each for each in same if each.archived_at != TAKEN_BACK]
             if own:
                 stored[message.id] = own[0]
+            elif was_erased(message):
+                stored[message.id] = replace(message, content=STRUCK, metadata={})
             elif not identical:
                 new.setdefault(message.id, message)
             elif identical[0].archived_at == TAKEN_BACK:
@@ -145,6 +151,14 @@ def append_once(engine: Engine, scope: Scope | None, messages: Sequence[Message]
         if new:
             stored |= {message.id: message for message in append(engine, list(new.values()))}
     return [stored[message.id] for message in messages]
+
+
+def _erased_test(engine: Engine) -> Callable[[Message], bool]:
+    try:
+        ledger = engine.store.read(engine.user_id)
+    except DamagedStoreError:  # Messages must not be lost while the memory file awaits repair.
+        ledger = None
+    return erased_message_test(ledger) if ledger else lambda _: False
 
 
 def select(engine: Engine, filters: Filters) -> Iterator[Message]:

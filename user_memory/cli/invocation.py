@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from user_memory import projects
 from user_memory.cli.output import Output, print_error
 from user_memory.client import NO_SCOPE, MemoryClient, UserMemory
 from user_memory.config import load_settings
@@ -49,7 +50,6 @@ Provider = Annotated[str | None, typer.Option("--provider", help="Whose model to
 
 # A mistake in these stops every command. Other programs share the names of the other settings.
 _ALWAYS_CHECKED = ("MEMORY_MODE", "MAX_MEMORY_ITEMS", "MAX_CONTEXT_LENGTH")
-_RECENT_MESSAGES = 100
 _SCORE = re.compile(r"^\d\.\d\d\t")  # the first cell in a row of `query`
 
 
@@ -162,26 +162,14 @@ class Invocation:
             return name
         if stores and name == NO_SCOPE:
             raise _no_such_name("--project")
-        known: set[str] = set()
-        matches: list[str] = []
-        for is_costly, projects in _projects_cheapest_first(self.client.user(user)):
-            if stores and is_costly and matches:
-                break
-            known.update(filter(None, projects))
-            if name in known:
-                return name
-            matches = sorted(each for each in known if name.casefold() in _short_names(each))
-        if len(matches) > 1:
-            raise InvalidInputError(
-                f"{name!r} may mean {len(matches)} projects: {', '.join(matches[:5])}. "
-                "Give more of the name."
-            )
-        if matches:
-            self.out.notice(f"Project: {matches[0]}")
-            return matches[0]
+        whole, has_projects = projects.look_up(self.client.user(user).engine, name, quickly=stores)
+        if whole:
+            if whole != name:
+                self.out.notice(f"Project: {whole}")
+            return whole
         if name == NO_SCOPE:
             raise _no_such_name("--project")
-        if known:
+        if has_projects:
             advice = "This starts it." if stores else "`projects` lists those that are."
             self.out.notice(f"No project is named {name!r}. {advice}")
         elif not stores:
@@ -252,25 +240,6 @@ def _no_such_name(flag: str) -> InvalidInputError:
         f"{NO_SCOPE!r} is not a name for {flag}. Leave {flag} out to work in no {flag[2:]}; "
         f"`--where {flag[2:]}=null` selects what is in none."
     )
-
-
-def _projects_cheapest_first(memory: UserMemory) -> Iterator[tuple[bool, Iterable[str | None]]]:
-    """Yield groups of project names, each with whether it takes reading the whole history."""
-    store, user = memory.engine.store, memory.user_id
-    ledger = store.read(user)
-    yield False, (version.project for version in (ledger.all_versions() if ledger else ()))
-    recent = store.messages(user, max(store.last_seq(user) - _RECENT_MESSAGES, 0))
-    yield False, (message.project for message in recent)
-    yield False, (state.project for state in store.states(user))
-    yield True, (message.project for message in store.messages(user))
-
-
-def _short_names(project: str) -> set[str]:
-    """Return the ways to name a project: "acme/billing" and "billing" for "host/acme/billing"."""
-    parts = project.casefold().split("/")
-    endings = {"/".join(parts[start:]) for start in range(len(parts))}
-    # A repository without a remote is named by its folder and six digits of a hash.
-    return endings | {re.sub(r"-[0-9a-f]{6}$", "", parts[-1])}
 
 
 class Origin(StrEnum):

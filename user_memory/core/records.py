@@ -28,6 +28,7 @@ AGENTS_ITEM = "_agents_item"
 # The id of a memory that holds a field of the user's profile. A simple card's key has three parts.
 PROFILE = "_profile"
 _PROFILE_FIELD = re.compile(rf"{PROFILE}\.(?:fields\.)?(.+)")
+STRUCK = "[erased]"  # stands in a message where words were struck out
 _SAID_IN = "said_in"  # the only key of a tombstone's metadata
 _MADE_UP_KEY = re.compile(r"[0-9a-f]{12}(?:@[0-9a-f]{6})?")
 

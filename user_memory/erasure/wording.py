@@ -14,6 +14,7 @@ from user_memory.core.records import (
     CLI_SESSION,
     DEFAULT_SESSION,
     KEPT_FOR,
+    STRUCK,
     Memory,
     Message,
 )
@@ -26,7 +27,6 @@ from user_memory.storage.state import LANGGRAPH_PREFIX, State
 Erasable = Memory | Message | State
 Span = tuple[int, int]
 
-STRUCK = "[erased]"  # stands in a message where words were struck out
 
 _EXCERPT_CHARS = 200
 _CHANCE_CHARS = 10  # A shorter text may occur by chance in a random id or an encoded picture.
