@@ -40,8 +40,8 @@ bench: .venv/.dev
 	$(BIN)/python benchmarks/consolidation_quality.py --model multilingual $(HELD_OUT)/lives
 	$(BIN)/python benchmarks/extraction.py --chats $(HELD_OUT)/chats.txt $(WITH_DATA)
 	$(BIN)/python benchmarks/extraction.py --chats $(HELD_OUT)/chats.txt --reader multilingual
+	$(BIN)/python benchmarks/fit_message_ranker.py
 ifneq ($(DATA),)
-	$(BIN)/python benchmarks/fit_message_ranker.py $(WITH_DATA)
 	$(BIN)/python benchmarks/locomo_recall.py $(WITH_DATA)
 endif
 	$(BIN)/python benchmarks/speed.py

@@ -1,11 +1,14 @@
 """Fits the weights of the message ranker, and measures them on conversations left out.
 
-python benchmarks/fit_message_ranker.py --data DIR [--write]
+python benchmarks/fit_message_ranker.py [--write]
+
+It fits on training/data/conversations/, which was written for this project. LoCoMo forbids
+commercial use, so it is only ever scored, by locomo_recall.py.
 """
 
 import argparse
 import json
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -14,6 +17,7 @@ import locomo
 import numpy as np
 
 from user_memory import load_settings
+from user_memory.core.records import Message
 from user_memory.search import message_ranker
 from user_memory.search.embeddings import configured_embedder
 from user_memory.search.message_ranker import FOR_SEVERAL, Signals
@@ -21,9 +25,27 @@ from user_memory.search.messages import MessageSearch
 from user_memory.services import Services
 from user_memory.storage.in_memory import InMemoryMemoryStore
 
+WRITTEN = Path(__file__).parents[1] / "training/data/conversations"
+KINDS = {"several": 1, "time": 2, "inference": 3, "single": 4, "mistaken": 5}  # as LoCoMo's
 PENALTY = 3.0
 NAMELESS_SHARE = 0.5
 LIST_WEIGHT = 3  # of a list whose items lie in several messages: such questions are few
+
+
+def read_conversation(file: Path) -> locomo.Conversation:
+    """Read `@ time` for a session, `id Name: text` for a message and `Q kind | … | … | ids`."""
+    messages, questions, start = [], [], ""
+    for line in filter(None, file.read_text("utf-8").splitlines()):
+        label, _, rest = line.partition(" ")
+        if label == "@":
+            start = datetime.fromisoformat(rest).replace(tzinfo=UTC).isoformat()
+        elif label == "Q":
+            kind, text, answer, ids = rest.split(" | ")
+            questions.append(locomo.Question(text, frozenset(ids.split()), KINDS[kind], answer))
+        else:
+            name, _, text = rest.partition(": ")
+            messages.append(Message(label, start, "user", text, start, name))
+    return locomo.Conversation(file.stem, messages, questions)
 
 
 class Example(NamedTuple):
@@ -97,10 +119,9 @@ def fit(examples: list[Example], start: dict[str, float] | None = None) -> dict[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder with locomo*.json")
     parser.add_argument("--write", action="store_true", help="replace the package's weights")
     arguments = parser.parse_args()
-    conversations, fitted = locomo.load(arguments.data), {}
+    conversations, fitted = list(map(read_conversation, sorted(WRITTEN.glob("*.txt")))), {}
     if not ((embedder := configured_embedder(load_settings())) and embedder.ready()):
         raise SystemExit("Fitting needs the embedding model.")
     for ranker, model in (("words", "none"), ("meaning", embedder.name)):

@@ -1,9 +1,6 @@
 """LoCoMo recall at 10 through `user-memory import` and `user-memory query`.
 
 python benchmarks/locomo_recall.py --data DIR
-
-The shipped weights have seen the conversations that they were fitted on. For those,
-fit_message_ranker.py gives the fair figure.
 """
 
 import argparse
