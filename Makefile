@@ -29,10 +29,19 @@ train: .venv/.train
 	$(BIN)/python -m training.graphs
 	$(MAKE) --jobs 2 train-english train-multilingual
 
-train-%:
-	$(BIN)/python -m training.train --base $* --task pairs
-	$(BIN)/python -m training.train --base $* --task pairs --refine --epochs 1 --rate 6e-4 $(WITH_DATA)
-	$(BIN)/python -m training.train --base $* --task messages $(WITH_DATA)
+TRAIN = $(BIN)/python -m training.train $(WITH_DATA)
+
+train-english:
+	$(TRAIN) --base english --task pairs
+	$(TRAIN) --base english --task pairs --refine --epochs 1 --rate 6e-4
+	$(TRAIN) --base english --task messages --steps 876
+	$(TRAIN) --base english --task messages --refine --epochs 2 --rate 8e-4 --seed 1
+
+train-multilingual:
+	$(TRAIN) --base multilingual --task pairs
+	$(TRAIN) --base multilingual --task pairs --refine --epochs 1 --rate 6e-4
+	$(TRAIN) --base multilingual --task messages --steps 629
+	$(TRAIN) --base multilingual --task messages --refine --epochs 1 --steps 85 --rate 4e-4 --seed 2
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/note_recall.py --lives $(HELD_OUT)/lives $(WITH_DATA)

@@ -52,9 +52,41 @@ def test_a_message_with_no_lasting_fact_gives_nothing(message, in_project):
 )
 def test_the_opening_tells_a_game_or_a_dictation_from_the_users_life(opening):
     said = "I am a baker and I have two daughters."
-    for harmless in ("", "hi", "How do I save for a house?", "fix the failing test"):
+    for harmless in ("", "hi", "How do I save for a house?", "why is the build red"):
         assert memories(said, opening=harmless) == [said]
-    assert memories(said, opening=opening) == []
+    assert statements(said, opening="fix the failing test")
+    assert statements(said, opening=opening) == []
+
+
+@pytest.mark.parametrize(
+    ("prompt", "rule"),
+    [
+        ("take that out, we never use lodash in this codebase", "we never use lodash"),
+        ("wrong folder. Migrations always go in db/changes. move it", "Migrations always go in"),
+        ("This package has to run on Node 18, so rewrite that bit", "has to run on Node 18"),
+    ],
+)
+def test_a_rule_said_in_passing_to_a_coding_agent_is_kept(prompt, rule):
+    (memory,) = memories(prompt, in_project=True)
+    assert rule in memory
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "we have a failing check on the PR",
+        "I've merged it, start on the next one",
+        "the menu should always close after a click",
+        "we don't need that column",
+    ],
+)
+def test_a_step_of_the_task_is_no_rule(prompt):
+    assert memories(prompt, in_project=True) == []
+
+
+def test_only_a_request_to_remember_gives_full_confidence():
+    (said,), (asked,) = statements("I live in Leeds"), statements("Remember that I live in Leeds")
+    assert said.confidence < asked.confidence == 1
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,11 @@ _MADE_UP = 250  # messages of each made-up kind in an epoch
 _SHORT = 160  # characters
 # How often an epoch holds a message of each kind, on average: with a fact, and without one.
 _REPEATS = {
-    "assistant": (2, 1),
-    "coding": (3, 1),
-    "people": (0.6, 0.4),
-    "written": (0.6, 0.7),
+    "assistant": (1.7, 0.8),
+    "coding": (2, 1),
+    "people": (0.35, 0.2),
+    "written": (0.4, 0.45),
+    "written prompt": (0.8, 0.9),
     "foreign": (1.3, 1.3),
 }
 _ENGLISH_SHARE = 0.5  # of the English messages, what the multilingual reader sees in an epoch
@@ -67,7 +68,8 @@ def epoch(chance: random.Random, data: Path, *, other_languages: bool) -> list[L
     real = [_decided(each, chance) for each in real_messages(data) if not each.is_held_out]
     written = []
     for path in data_files("messages", other_languages=other_languages):
-        kind = "written" if path.parent.parent == DATA else "foreign"
+        kind = "written prompt" if path.name.startswith("coding") else "written"
+        kind = kind if path.parent.parent == DATA else "foreign"
         parsed = (_parse(_retyped(line, chance)) for line in lines(path) if line)
         written += (each._replace(kind=kind) for each in parsed)
     mixture = []
@@ -144,8 +146,12 @@ def _inside_real_messages(
     """Join written messages to real ones, so that a real style does not mean "no fact"."""
     short = [each for each in written if len(each.text) < _SHORT and each.text.isascii()]
     joined = []
-    for kind, marks in (("coding", {"W"}), ("assistant", {"P"}), ("coding", set())):
-        guests = [each for each in short if {fact.mark for fact in each.facts} == marks]
+    prompts = [each for each in short if each.kind == "written prompt"]
+    for kind, guests in (
+        ("assistant", [each for each in short if {fact.mark for fact in each.facts} == {"P"}]),
+        ("coding", [each for each in prompts if each.facts]),
+        ("coding", [each for each in prompts if not each.facts]),
+    ):
         hosts = [each for each in _plain_requests(real, kind) if len(each.text) < 2 * _SHORT]
         for guest in chance.sample([each for each in guests if not each.before], _MADE_UP):
             first, second = chance.sample([guest.text, chance.choice(hosts).text], 2)
@@ -163,7 +169,8 @@ def _with_borrowed_context(
     turns += ["How can I help you today?", "Is there anything else you would like to know?"] * 20
     for index, each in enumerate(mixture):
         if not (each.opening or each.before) and chance.random() < _WITH_BORROWED_CONTEXT:
-            is_coding = each.kind == "coding" or any(fact.mark == "W" for fact in each.facts)
+            is_coding = each.kind in ("coding", "written prompt")
+            is_coding |= any(fact.mark == "W" for fact in each.facts)
             opening = chance.choice(openings["coding" if is_coding else "assistant"]).text
             before = chance.choice([*chance.sample(turns, 2), ""])
             mixture[index] = each._replace(opening=opening, before=before)

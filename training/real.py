@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
     facts: tuple[Fact, ...] = ()
     opening: str = ""
     before: str = ""
-    kind: str = "written"  # or foreign; for a real message, assistant, coding or people
+    kind: str = "written"  # or written prompt, or foreign; if real, assistant, coding or people
     source: str = ""
 
     @property

@@ -3,6 +3,8 @@
 python -m training.train --base english --task pairs
 python -m training.train --base english --task pairs --refine --data DIR --epochs 1 --rate 6e-4
 python -m training.train --base english --task messages --data DIR
+
+The Makefile has the stages of each adapter.
 """
 
 import argparse
@@ -77,8 +79,9 @@ def main() -> None:
     parser.add_argument("--base", choices=["english", "multilingual"], required=True)
     parser.add_argument("--task", choices=TASKS, required=True)
     parser.add_argument("--data", type=Path, help="the folder that holds real/")
-    parser.add_argument("--refine", action="store_true", help="the second stage of --task pairs")
+    parser.add_argument("--refine", action="store_true", help="go on from the packaged adapter")
     parser.add_argument("--epochs", type=int, help="default: the task's own")
+    parser.add_argument("--steps", type=int, help="train on this many of the batches only")
     parser.add_argument("--rate", type=float, default=1e-3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, help="default: the adapter in the package")
@@ -111,7 +114,7 @@ def main() -> None:
     model = Classifier(pretrained, ANSWERS[options.task], kind, by_part=by_part)
     if options.refine:
         model.load_adapter(load_file(adapter_path(base, options.task)))
-    fit(model, steps, options.rate)
+    fit(model, steps[: options.steps], options.rate)
     output = options.output or adapter_path(base, options.task)
     output.parent.mkdir(exist_ok=True)
     save_file(model.adapter(), output)

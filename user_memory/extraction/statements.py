@@ -30,8 +30,11 @@ if TYPE_CHECKING:
     from user_memory.models.reader import Reader
 
 # The probabilities from which a part becomes a memory, and from which it becomes a suggestion.
-SURE, PLAUSIBLE = 0.9, 0.05
+SURE, PLAUSIBLE = 0.92, 0.07
+# This is enough for a fact about the project in hand, since a wrong one stays in that project.
+SURE_IN_PROJECT = 0.6
 _JOINS = 0.3  # the probability from which a part stays with the one before, or a fragment counts
+_SUREST = 0.99  # a confidence of 1 is kept for what the user asked to have remembered
 _PLAIN_FACT = SURE  # the confidence of a fact that was recognised by its form alone
 # A project's rule that goes everywhere does more harm than a person's that stays in one project.
 _PROJECT_ODDS = 0.25
@@ -40,7 +43,6 @@ _GATE_WEIGHT = 0.6
 _USUAL_GATE_SCORE = -0.5  # this score changes nothing
 _UNGATED_ODDS = 2.5  # this replaces the gate for short answers, names and other languages
 _IMPERSONAL_ODDS = 0.2  # a clause with no "I", "we" or "always" is seldom a lasting fact
-_CODING_ODDS = 0.5  # facts are rarer in prompts to a coding agent than in chats
 _LONGEST_PLAIN = 300  # characters of a message that is judged by its form alone
 _LONGEST_TYPED = 1500  # characters; a longer message is mostly pasted, and gives only suggestions
 
@@ -165,9 +167,7 @@ def _weighed(probability: float, message: CutMessage, index: int) -> float:
         words = plain(message.words(index))
         if not (FIRST_PERSON.search(words) or _IS_RULE.search(words)):
             factor *= _IMPERSONAL_ODDS
-    if message.in_project:
-        factor *= _CODING_ODDS
-    return probability * factor / (probability * factor + 1 - probability)
+    return min(probability * factor / (probability * factor + 1 - probability), _SUREST)
 
 
 def _names_acquaintance(message: CutMessage, index: int) -> bool:
@@ -234,11 +234,12 @@ def _statements(message: CutMessage, verdicts: list[_Verdict]) -> Iterator[State
             is_whole = is_whole and not _REFERS_BACK.match(gist(message.words(first)))
         if OMITTED in text or len(WORD.findall(text)) < 2:
             continue
-        may_be_sure = is_whole and not borrows_subject and len(message.text) <= _LONGEST_TYPED
-        confidence = best.fact if may_be_sure else min(best.fact, SURE - 0.01)
         everywhere = bool(_EVERYWHERE.search(plain(text)))
         about_project = best.about_project and not everywhere
-        yield Statement(text, about_project, round(confidence, 2), confidence >= SURE, everywhere)
+        needed = SURE_IN_PROJECT if about_project and message.in_project else SURE
+        may_be_sure = is_whole and not borrows_subject and len(message.text) <= _LONGEST_TYPED
+        confidence = best.fact if may_be_sure else min(best.fact, needed - 0.01)
+        yield Statement(text, about_project, round(confidence, 2), confidence >= needed, everywhere)
 
 
 def _runs(message: CutMessage, verdicts: list[_Verdict]) -> list[list[int]]:
