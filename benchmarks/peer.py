@@ -4,7 +4,8 @@ python benchmarks/peer.py --venv DIR [--work DIR] [--data DIR]
 
 mem0 is installed into the venv if that is new. It runs with infer=False and no telemetry, on two
 local stores: Qdrant, its default, with keyword search; and FAISS, its quickest, which searches by
-meaning alone and does not sync its index to disk. Only the set-up uses the network.
+meaning alone and does not sync its index to disk. Only the set-up uses the network. mem0's seeded
+stores are kept for the next run.
 
 Left out of mem0: the LLM, a reranker, and spaCy, which adds lemmas and takes time to load. To
 include spaCy, install it and en_core_web_sm in the venv. Its BM25 gets our stop words.
@@ -15,6 +16,7 @@ A whole query follows an add, so it includes the embedding that our `add` put of
 import argparse
 import filecmp
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -184,14 +186,17 @@ def report_recall(systems: list[System], conversations: list[locomo.Conversation
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, required=True, help="mem0's venv; made if missing")
-    parser.add_argument("--work", type=Path, help="keep the seeded stores here for the next run")
+    parser.add_argument("--work", type=Path, help="for the stores; default: inside the venv")
     parser.add_argument("--data", type=Path, help="a folder with locomo*.json, to measure recall")
     parser.add_argument("--sizes", type=int, nargs="*", default=SIZES)
     parser.add_argument("--rounds", type=int, default=7, help="of whole processes")
     parser.add_argument("--chart", type=Path, default=timing.HERE.parent / "docs/benchmarks.svg")
     options = parser.parse_args()
     conversations = options.data and locomo.load(options.data)
-    with timing.ours(options.work) as ours:
+    # The temporary folder may be in memory, where a durable write costs nothing.
+    with timing.ours(options.work or options.venv / "work") as ours:
+        for seeded in ours.work.glob(f"{ours.name}-*"):  # An earlier version may have written it.
+            shutil.rmtree(seeded)
         systems = [ours, *set_up(options.venv, ours.work)]
         figures = {}
         for size in options.sizes:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -129,13 +130,14 @@ class System(NamedTuple):
     @contextmanager
     def store(self, size: int) -> Iterator[Path]:
         """A throwaway copy of a store of so many notes, all embedded. The original is kept."""
-        seeded = self.work / f"{self.name}-{size}"
+        texts = notes(size)
+        seeded = self.work / f"{self.name}-{size}-{zlib.crc32(json.dumps(texts).encode()):08x}"
         with tempfile.TemporaryDirectory(dir=self.work) as folder:
             copy = Path(folder, "store")
             if not seeded.exists():
                 print(f"Seeding {seeded.name}", file=sys.stderr)
                 with self.running(copy) as ask:
-                    ask("seed", notes(size))
+                    ask("seed", texts)
                 copy.rename(seeded)
             shutil.copytree(seeded, copy)
             os.sync()  # or the first timed write would pay for the copy

@@ -79,6 +79,12 @@ class Mem0:
     def seed(self, texts: list[str]) -> list[str]:
         """The records of mem0's own `add`, saved at once: FAISS rewrites its files at each."""
         embedder, vector_store, held = self.memory.embedding_model, self.memory.vector_store, []
+        databases = [self.memory.db.connection]
+        if hasattr(vector_store, "client"):
+            collections = vector_store.client._client.collections.values()
+            databases += [collection.storage.storage for collection in collections]
+        for database in databases:  # These settings end with this process, which is not timed.
+            database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
         vectors = dict(zip(texts, _vectors(texts), strict=True))
         embedder.embed = lambda text, _: vectors[text]
         vector_store.insert = lambda **record: held.append(record)
