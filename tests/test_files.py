@@ -465,3 +465,27 @@ def test_an_edit_is_seen_on_a_disk_whose_clock_has_not_ticked(tmp_path, monkeypa
     path.write_text(path.read_text().replace("bees", "hens"))
     ann.add("Plays piano")
     assert [note.content for note in ann.list()] == ["Keeps hens", "Plays piano"]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {},
+        {"tags": "a, b"},
+        {"tags": [1]},
+        {"tags": None},
+        {"note_id": 7},
+        {"note_id": ["7"]},
+        {"session_id": None},
+        {"content": " "},
+        {"created_at": "5 May 2024"},
+        {"updated_at": "whenever"},
+    ],
+)
+def test_a_note_reads_the_same_with_and_without_a_key_added_by_hand(tmp_path, typed):
+    ann, path = MemoryClient(tmp_path).user("ann"), tmp_path / "ann_memory.json"
+    ann.add("Keeps bees")
+    edit(path, lambda document: document["notes"][0].update(typed))
+    without = ann.list()
+    edit(path, lambda document: document["notes"][0].update(colour="red"))
+    assert ann.list() == without

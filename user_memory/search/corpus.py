@@ -95,11 +95,13 @@ class Corpus:
         self._lexicon: _Lexicon = before._lexicon if before else _Lexicon()
         self._people_in: dict[Document, PeopleInText] = before._people_in if before else {}
         self.wordings: dict[Document, frozenset[str]] = before.wordings if before else {}
-        if before and documents[: len(before.documents)] == before.documents:
+        if before is None:
+            self._extend(None, list(map(self._analyse, documents)))
+        elif documents[: len(before.documents)] == before.documents:
             # Usually documents were only appended.
             self._extend(before, list(map(self._analyse, documents[len(before.documents) :])))
         else:
-            known = dict(zip(before.documents, before._rows, strict=True)) if before else {}
+            known = dict(zip(before.documents, before._rows, strict=True))
             self._extend(None, [known.get(each) or self._analyse(each) for each in documents])
         self._nowhere: Floats = np.zeros_like(self.lengths)
         self._nowhere.flags.writeable = False

@@ -7,8 +7,10 @@ them. Whatever has no room in a payload is kept apart, as the memory's details.
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import MISSING
-from operator import attrgetter
+from copy import copy
+from dataclasses import MISSING, make_dataclass
+from datetime import datetime
+from operator import attrgetter, itemgetter
 from typing import Any, ClassVar
 
 from user_memory.core.errors import InvalidInputError
@@ -26,6 +28,24 @@ _DETAILS: Json = {
     if default is not MISSING and name not in ("key", "extra")
 }
 _FIELDS = set(Memory.__slots__) - {"id"}
+_NOTE_KEYS = ("note_id", "content", "session_id", "created_at", "updated_at", "tags")
+_NOTE_VALUES = itemgetter(*_NOTE_KEYS)
+
+# A frozen dataclass is slow to build, so each memory that is read starts as one of these.
+_Unfrozen = make_dataclass(
+    "_Unfrozen",
+    [(each.name, each.type, copy(each)) for each in Memory.__dataclass_fields__.values()],
+    slots=True,
+    eq=False,
+    repr=False,
+)
+
+
+def _frozen(unfrozen: Any) -> Memory:
+    """Turn an `_Unfrozen` into a `Memory`, which has the same slots."""
+    unfrozen.__class__ = Memory
+    memory: Memory = unfrozen
+    return memory
 
 
 class Layout(ABC):
@@ -43,6 +63,10 @@ class Layout(ABC):
         memories: dict[str, Memory] = {}
         unreadable = []
         for place, raw in self._walk(payload):
+            plain = self._plain(raw, details)
+            if plain and plain.id not in memories:
+                memories[plain.id] = plain
+                continue
             memory_id = self._id(place, raw, memories)
             known = details.get(memory_id)
             try:
@@ -59,7 +83,7 @@ class Layout(ABC):
                 fields["created_at"] = created or updated or default_time
                 fields["updated_at"] = updated or created or default_time
                 fields["session_id"] = str(fields["session_id"] or "")
-                memories[memory_id] = Memory(memory_id, **fields)
+                memories[memory_id] = _frozen(_Unfrozen(memory_id, **fields))
             except (TypeError, ValueError) as error:
                 unreadable.append(Unreadable(memory_id, place, raw, str(error), known))
         return memories, unreadable
@@ -77,6 +101,10 @@ class Layout(ABC):
             if "created_at" not in self.in_payload and memory.created_at != memory.updated_at:
                 found.setdefault(memory.id, {})["created_at"] = memory.created_at
         return found
+
+    def _plain(self, raw: Any, details: Json) -> Memory | None:
+        """Return the memory of a record that has no details and needs no mending, or None."""
+        return None
 
     @abstractmethod
     def write(self, memories: Iterable[Memory], unreadable: Iterable[Unreadable] = ()) -> Any:
@@ -127,6 +155,21 @@ class _Notes(Layout):
 
     def _walk(self, payload: Any) -> Iterator[tuple[Place, Any]]:
         return (((str(index),), raw) for index, raw in enumerate(payload))
+
+    def _plain(self, raw: Any, details: Json) -> Memory | None:
+        try:
+            note_id, content, session_id, created, updated, tags = _NOTE_VALUES(raw)
+            if note_id in details or len(raw) > len(_NOTE_KEYS):
+                return None
+            datetime.fromisoformat(created).timestamp()
+            if updated != created:
+                datetime.fromisoformat(updated).timestamp()
+            "".join((note_id, content, session_id, *tags))  # This fails unless all are texts.
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+        if not (note_id and content.strip() and isinstance(tags, list)):
+            return None
+        return _frozen(_Unfrozen(note_id, content, session_id, created, updated, tuple(tags)))
 
     def _id(self, place: Place, raw: Any, taken: dict[str, Memory]) -> str:
         # A note typed or copied by hand gets an id that is the same at every read.
