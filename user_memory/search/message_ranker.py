@@ -215,6 +215,7 @@ def signals(
         yield from _word_features(matches, index, around, essay)
         yield from _message_features(question, index, around)
         yield "on the date", on_the_date
+        yield "speaks of the date", told
         yield "soon after the date", (off > 0) * np.exp(-np.abs(off) / 7)
         yield "soon before the date", (off < 0) * np.exp(-np.abs(off) / 7)
         if closeness is not None and has_vector.any():
@@ -363,8 +364,9 @@ _OWN_WEIGHT = 5.0  # A chat with an assistant may change its subject at every tu
 _LITERAL_WEIGHT = 2.5  # This rewards a message that has the query's names, ids or numbers.
 # Someone who types keywords wants the messages that have them, not their replies.
 _KEYWORD_WEIGHT = 12.0
-_ESSAY_WEIGHT = 7.0  # Long replies match any question on their subject, and seldom hold its answer.
-_BEST_ESSAY_WEIGHT = 3.0
+# Long replies match any question on their subject, and seldom hold its answer.
+_ESSAY_WEIGHT = 10.0
+_BEST_ESSAY_WEIGHT = 4.5
 _PERIOD_WEIGHT = 20.0  # In a question about a period, the date counts for more than any word.
 _TEMPERATURE = 2.5
 _PLAUSIBLE = -9.0  # A message with lower log-odds against the best one is no hit by context alone.
