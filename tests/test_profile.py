@@ -2,12 +2,23 @@
 
 import asyncio
 import datetime
+import io
+import itertools
 import json
 import random
 import shutil
 
 import pytest
-from pydantic import BaseModel, Field
+from mcp import Client
+from pydantic import (
+    BaseModel,
+    Field,
+    SecretStr,
+    create_model,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from tests.http_server import ok, serving
 from tests.in_process import QuickCli
@@ -21,6 +32,7 @@ from user_memory import (
     ProviderError,
     Settings,
 )
+from user_memory.adapters.mcp_server import build_server
 
 MODES = ["notes", "enhanced_notes", "json_cards", "advanced_json_cards"]
 
@@ -124,6 +136,7 @@ def test_a_wrong_field_is_named_and_nothing_is_set(tmp_path, profile, wrong):
     [
         (None, "PROFILE_SCHEMA"),
         (Address, "needs a default"),
+        (create_model("Login", pin=(SecretStr | None, None)), "is a secret"),
         ({"type": "object"}, "no fields"),
         ({"properties": {"plan": {"type": "text"}}}, "not a valid JSON Schema"),
         ({"properties": {"plan": {"$ref": "other.json"}}}, "refers to other.json"),
@@ -146,7 +159,7 @@ def test_a_model_fills_only_valid_writable_fields(tmp_path, mode):
     ada.learn()
 
     assert ada.profile() == Customer(phone="Pixel 9", plan="free") == opened(tmp_path).profile()
-    assert model.answers[0]["refused"].keys() == {"plan", "lines", "shoe"}
+    assert [name for name in fields if f"{name}: " in model.answers[0]["error"]] == [*fields][1:]
     assert (model.data["profile"], model.data["memories"]) == (
         {"plan": "free", "phone": "3310"},
         [],
@@ -263,6 +276,7 @@ def test_the_command_sets_and_prints_it(tmp_path):
     assert cli.json("profile", *settings) == {"phone": "3310", "plan": None, "lines": 2}
     assert cli.json("profile") == {"phone": "3310", "lines": 2}
     assert "lines is not valid" in cli("profile", "--set", "lines=x", *settings, code=2).stderr
+    assert "missing.json" in cli("doctor", env={"PROFILE_SCHEMA": "missing.json"}, code=1).stdout
     assert "PROFILE_SCHEMA" in cli("profile", "--set", "lines=3", code=2).stderr
 
 
@@ -280,3 +294,124 @@ def test_the_server_sets_it_and_has_a_providers_model_fill_it(tmp_path):
             ok(ada.post("/learn"))
             assert ok(ada.get("/profile")) == {"phone": "Pixel 9", "plan": "free", "lines": 1}
             assert ok(server.client("bo").get("/profile"))["plan"] is None
+
+
+def sets(**fields):
+    return Caller(("set_profile", {"fields": fields}))
+
+
+def test_users_do_not_share_a_default(tmp_path):
+    client = MemoryClient(tmp_path, profile={"properties": {"pets": {"default": []}}})
+    client.user("ada").profile()["pets"].append("Rex")
+    assert client.user("bo").profile() == {"pets": []}
+
+
+class Place(BaseModel):
+    post_code: str | None = Field(None, alias="postCode")
+
+
+class Particular(BaseModel):
+    number: str | None = None
+    born: datetime.date | None = None
+    place: Place | None = None
+    tier: int = Field(0, frozen=True)
+    low: int | None = None
+    high: int | None = None
+
+    @field_validator("number", mode="before")
+    @classmethod
+    def with_country(cls, number):
+        return f"+44{number.strip()}"
+
+    @field_serializer("born")
+    def day_first(self, born):
+        return born and f"{born:%d/%m/%Y}"
+
+    @model_validator(mode="after")
+    def both_or_neither(self):
+        assert (self.low is None) == (self.high is None)
+        return self
+
+
+def test_validators_serializers_and_aliases_spoil_no_value(tmp_path):
+    given = {"number": "712", "born": datetime.date(1990, 2, 1), "place": {"postCode": "CB7"}}
+    opened(tmp_path, Particular).set_profile(given)
+    assert opened(tmp_path, Particular).profile() == Particular(**given)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [({"low": 1, "high": 2, "tier": 9}, {"low": 1, "high": 2}), ({"number": 712}, {})],
+)
+def test_a_models_values_go_through_the_applications_own_checks(tmp_path, fields, expected):
+    ada = opened(tmp_path, Particular, model=sets(**fields))
+    ada.record("Here are my details.")
+    ada.learn()
+    assert ada.profile() == Particular(**expected)
+
+
+def test_what_the_application_did_since_a_message_stands(tmp_path):
+    ada = opened(tmp_path, model=sets(phone="3310"))
+    ada.record("I have a 3310.", at="2h")
+    ada.set_profile(phone="Pixel 9")
+    ada.set_profile(phone=None)
+    ada.learn()
+    ada.learn(again=True)
+    assert ada.profile().phone is None
+
+    # This sender's clock is ahead.
+    ada.record(
+        "I have a 3310.", at=datetime.datetime.now(datetime.UTC) + datetime.timedelta(0, 300)
+    )
+    ada.learn()
+    assert ada.profile().phone == "3310"
+    assert ada.set_profile(Customer(phone="Pixel 9")).phone == "Pixel 9"
+
+
+@pytest.mark.parametrize("turns", [["I have a Pixel", "Don't save that"], ["Forget my Pixel"]])
+def test_the_user_has_the_last_word(tmp_path, turns):
+    ada = opened(tmp_path, model=sets(phone="Pixel"))
+    ada.set_profile(phone="3310")
+    for text in turns:
+        ada.record(text)
+        ada.learn()
+    assert ada.profile().phone == "3310"
+
+
+def test_a_note_is_not_deleted_for_a_field_that_was_refused(tmp_path):
+    note = opened(tmp_path).add("Has 2 lines")
+    calls = ("delete_memory", {"memory_id": note.id}), ("set_profile", {"fields": {"lines": "x"}})
+    ada = opened(tmp_path, model=Caller(*calls))
+    ada.record("I have three lines.")
+    with pytest.raises(ProviderError):
+        ada.learn()
+    assert ada.get(note.id)
+
+
+@pytest.mark.parametrize(("source", "target"), [*itertools.permutations(MODES[1:], 2)])
+def test_it_survives_an_import_into_another_mode(tmp_path, source, target):
+    ada = opened(tmp_path / "from", mode=source)
+    ada.set_profile(phone="3310", lines=2)
+    ada.set_profile(lines=3)
+    copy = opened(tmp_path / "to", mode=target)
+    for _ in range(2):
+        copy.import_file(io.BytesIO(ada.export().encode()))
+        assert (copy.profile(), len(copy.list())) == (ada.profile(), 2)
+    assert len(copy.versions(field_id(copy, "lines"))) == 2
+
+
+def test_an_agent_cannot_change_a_field_over_mcp(tmp_path):
+    ada = opened(tmp_path)
+    ada.set_profile(plan="free")
+    calls = {
+        "add_memory": {"content": "plan: paid", "replaces": ["_profile.plan"]},
+        "update_memory": {"memory_id": "_profile.plan", "content": "plan: paid"},
+        "delete_memory": {"memory_id": "_profile.plan"},
+    }
+
+    async def main():
+        async with Client(build_server(lambda *_: ada)) as agent:
+            return [await agent.call_tool(name, given) for name, given in calls.items()]
+
+    assert all("field of the profile" in each.content[0].text for each in asyncio.run(main()))
+    assert [memory.content for memory in ada.list()] == ["plan: free"]

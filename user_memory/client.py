@@ -608,7 +608,7 @@ class UserMemory:
         """
         from user_memory import profile
 
-        return profile.change(self.engine, {**(fields or {}), **named})
+        return profile.change(self.engine, dict(fields or {}) | named)
 
     # Messages
 

@@ -8,6 +8,7 @@ import copy
 import json
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from user_memory.core.errors import ConfigError
@@ -35,14 +36,18 @@ def change(engine: Engine, changes: Mapping[str, Any]) -> Any:
     """Set the fields, all or none, and return the profile. None unsets a field."""
     schema = required_schema(engine)
     # The values are checked before the transaction too, which would create a store that is missing.
-    if _differences(schema, engine.read().memories.values(), changes):
+    if differences(schema, engine.read().memories.values(), changes):
         with engine.edit("profile", "set in the profile") as edit:
             held = fields_of(edit.ledger.memories.values())
-            for name, value in _differences(schema, held.values(), changes).items():
+            for name, value in differences(schema, held.values(), changes).items():
                 if value is None:
                     edit.retire(held[name].id, Ending.DELETED, "unset in the profile")
+                    continue
+                record = field_record(edit.ledger.layout, name, value)
+                if name in held:
+                    edit.revise(held[name], as_next_version(record, held[name]))
                 else:
-                    edit.add(field_record(edit.ledger.layout, name, value))
+                    edit.add(record)
     return read(engine)
 
 
@@ -56,7 +61,7 @@ def required_schema(engine: Engine) -> ProfileSchema:
     return engine.services.profile_schema
 
 
-def _differences(
+def differences(
     schema: ProfileSchema, records: Iterable[Memory], changes: Mapping[str, Any]
 ) -> Json:
     """Check the changes, and return those that change something, as they are to be stored."""
@@ -103,6 +108,20 @@ def field_record(layout: str, name: str, value: Any) -> Memory:
         key, content = (PROFILE, name), {**AdvancedCards.DEFAULT_FIELDS, "content": value}
     memory_id, moment = ".".join(key or (PROFILE, name)), now()
     return Memory(memory_id, content, DEFAULT_SESSION, moment, moment, key=key, pinned=True)
+
+
+def as_next_version(record: Memory, held: Memory | None) -> Memory:
+    """Return a field's new record as the version after the one that is held, if one is."""
+    if held is None:
+        return record
+    return replace(record, created_at=held.created_at, version=held.version + 1)
+
+
+def in_layout(memory: Memory, layout: str) -> Memory:
+    """Return a field's record for a user whose memories have another shape."""
+    name = str(memory.profile_field)
+    shaped = field_record(layout, name, _value_of(name, memory, None))
+    return replace(memory, id=shaped.id, key=shaped.key, content=shaped.content)
 
 
 def _value_of(name: str, memory: Memory, schema: ProfileSchema | None) -> Any:

@@ -9,7 +9,7 @@ from pydantic import Field
 from user_memory import __version__
 from user_memory.client import UserMemory, Within
 from user_memory.core.errors import InvalidInputError, MissingExtraError, UserMemoryError
-from user_memory.core.records import Json
+from user_memory.core.records import PROFILE, Json
 from user_memory.language.secrets import has_secret
 from user_memory.memories import remember
 
@@ -43,6 +43,11 @@ def _for_the_model() -> Iterator[None]:
         yield
     except UserMemoryError as error:
         raise ToolError(str(error)) from None  # The model sees the text of no other error.
+
+
+def _refuse_profile_fields(ids: list[str]) -> None:
+    if any(memory_id.startswith(f"{PROFILE}.") for memory_id in ids):
+        raise InvalidInputError("That is a field of the profile, which the application keeps.")
 
 
 def _refuse_secrets(*texts: str) -> None:
@@ -93,6 +98,7 @@ def _add_writing_tools(server: MCPServer, memory_for: MemoryFor) -> None:
             draft = mode.draft(mode.content_from(content, key), _SESSION, tags, expires=expires)
             _refuse_secrets(content, mode.titled_text(draft), *draft.tags)
             ended = [replaces] if isinstance(replaces, str) else replaces or []
+            _refuse_profile_fields(ended)
             return remember(memory.engine, memory.scope, memory.scope.place(draft), ended)
 
     @server.tool(annotations=_WRITES)
@@ -111,6 +117,7 @@ def _add_writing_tools(server: MCPServer, memory_for: MemoryFor) -> None:
         """Archive a memory. Use it when a fact is no longer true and nothing replaces it, or the
         user asks you to forget it. The user can restore it, or destroy it with `erase`."""
         with _for_the_model():
+            _refuse_profile_fields([memory_id])
             return {"id": memory_for(project, None).delete(memory_id).id, "archived": True}
 
 

@@ -17,6 +17,7 @@ from user_memory.core.errors import (
 )
 from user_memory.core.ledger import SET_ASIDE, message_key
 from user_memory.core.paths import expanded
+from user_memory.core.profile_schema import open_schema
 from user_memory.core.records import Json
 from user_memory.core.settings import SETTINGS, Settings, Source
 from user_memory.learning.position import known_keys
@@ -41,6 +42,8 @@ def doctor_command(
     untrusted = {} if repair else _leave_out_untrusted(run)
     try:
         run.settings.validate()
+        if run.settings.profile_schema:
+            open_schema(run.settings.profile_schema)
         if repair:
             run.name_services(searches=True, history=True)
             fetch_models(run)

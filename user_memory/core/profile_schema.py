@@ -1,5 +1,6 @@
 """The fields of a profile as an application defines them, by a pydantic model or a JSON Schema."""
 
+import copy
 import json
 import os
 import re
@@ -34,6 +35,11 @@ class ProfileSchema(ABC):
         if not self.fields:
             raise ConfigError('The profile has no fields. In a JSON Schema, give "properties".')
         for name, field in self.fields.items():
+            if '"writeOnly": true' in json.dumps(field):
+                raise ConfigError(
+                    f"The profile's field {name[:100]!r} is a secret, but a profile goes into "
+                    "prompts. Keep it elsewhere."
+                )
             if not (_FIELD_NAME.fullmatch(name) and isinstance(field, dict)):
                 raise ConfigError(
                     f"The profile's field {name[:100]!r} cannot be used. Name it with letters, "
@@ -73,8 +79,10 @@ class ProfileSchema(ABC):
         for name, problem in self.problems(values).items():
             what = f"The profile's {name}" if name else "The profile"
             raise InvalidInputError(f"{what} is not valid: {problem[:300]}. Give another value.")
-        plain = self._as_json(values)
-        return {name: checked_json(plain[name], f"The profile's {name}") for name in changes}
+        return {
+            name: checked_json(self._as_json(name, values), f"The profile's {name}")
+            for name in changes
+        }
 
     def is_allowed(self, name: str, value: Any) -> bool:
         """Tell whether the field, looked at alone, may have the value."""
@@ -88,8 +96,8 @@ class ProfileSchema(ABC):
     def build(self, values: Json) -> Any:
         """Return the profile as the application gets it, with defaults for the missing fields."""
 
-    def _as_json(self, values: Json) -> Json:
-        return values
+    def _as_json(self, name: str, values: Json) -> Any:
+        return values[name]
 
 
 class _PydanticSchema(ProfileSchema):
@@ -102,6 +110,8 @@ class _PydanticSchema(ProfileSchema):
                 )
         super().__init__(model.model_json_schema(by_alias=False))
         self._model = model
+        frozen = {name for name, field in model.model_fields.items() if field.frozen}
+        self.writable = {name: each for name, each in self.writable.items() if name not in frozen}
 
     def problems(self, values: Json) -> dict[str, str]:
         from pydantic import ValidationError
@@ -110,15 +120,30 @@ class _PydanticSchema(ProfileSchema):
             self.build(values)
         except ValidationError as error:
             return {str(next(iter(each["loc"]), "")): each["msg"] for each in error.errors()}
+        except (AttributeError, TypeError) as error:  # A validator was given an unexpected type.
+            return {"": str(error)}
         return {}
 
     def build(self, values: Json) -> Any:
         # Stored values are JSON, in which even a strict model must take a date as a text.
-        return self._model.model_validate(values, strict=False, by_name=True, by_alias=False)
+        return self._model.model_validate(values, strict=False, by_name=True, by_alias=True)
 
-    def _as_json(self, values: Json) -> Json:
-        dumped = self.build(values).model_dump(mode="json", by_alias=False, round_trip=True)
-        return {**values, **dumped}
+    def _as_json(self, name: str, values: Json) -> Any:
+        """Return a JSON value that reads back as the same.
+
+        That is usually pydantic's own form. But a serializer, or a validator that changes a value
+        each time, would spoil that, so the value as it was given is tried next.
+        """
+        from pydantic_core import to_jsonable_python
+
+        profile = self.build(values)
+        dumped = profile.model_dump(mode="json", by_alias=False, round_trip=True).get(name)
+        for form in (dumped, to_jsonable_python(values[name], serialize_unknown=True)):
+            stored = {**values, name: form}
+            is_valid = not self.problems(stored)
+            if is_valid and getattr(self.build(stored), name) == getattr(profile, name):
+                return form
+        raise InvalidInputError(f"The profile's {name} would change as JSON. Give plain data.")
 
 
 class _JsonSchema(ProfileSchema):
@@ -151,7 +176,8 @@ class _JsonSchema(ProfileSchema):
         return {str(next(iter(error.path), "")): error.message for error in errors}
 
     def build(self, values: Json) -> Any:
-        return {name: values.get(name, field.get("default")) for name, field in self.fields.items()}
+        defaults = {name: field.get("default") for name, field in self.fields.items()}
+        return copy.deepcopy(defaults) | values
 
 
 def open_schema(definition: ProfileDefinition) -> ProfileSchema:

@@ -21,6 +21,7 @@ from user_memory.imports.chats import MADE_UP_PREFIX, made_up_session
 from user_memory.imports.files import FileContents
 from user_memory.imports.items import UNDATED, Incoming, Note, Skip, guarded
 from user_memory.modes import mode_class
+from user_memory.profile import in_layout
 from user_memory.storage.base import MemoryStore
 
 _BATCH_CHARS = 1 << 21
@@ -268,6 +269,8 @@ class _Conversion:
     def _home(self, old_id: str, versions: list[Memory]) -> Memory:
         """Return a version with the id and the key that all these versions get."""
         home = versions[-1]
+        if home.profile_field:
+            return in_layout(home, self._engine.mode.layout)
         if not self._same_layout:
             name = digest(self._source.user_id, old_id)
             key = (*self._folders, name) if self._folders else ()
@@ -284,10 +287,12 @@ class _Conversion:
     def memory(self, given: Memory) -> Memory:
         """Return a version in the user's mode and in the import's scope."""
         home, placed = self._homes[given.id], self._scope.place(given)
-        if home.id == given.id:
+        if home.id == given.id and self._same_layout:
             return placed
         content = given.content
-        if not self._same_layout:
+        if given.profile_field:
+            content = in_layout(given, self._engine.mode.layout).content
+        elif not self._same_layout:
             content = self._engine.mode.draft(self._source_mode.titled_text(given)).content
         origins = (*given.origins, given.origin)
         return replace(placed, id=home.id, key=home.key, content=content, origins=origins)

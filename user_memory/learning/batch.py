@@ -26,6 +26,7 @@ from user_memory.reports import Operation, Retirement, Suggestion
 # These keys of a message's metadata describe the exchange itself. A memory does not inherit them.
 _NOT_INHERITED = ("tool_calls", "tool_call_id", "memory_type", "long_term", KEPT_FOR)
 _CREDENTIAL = re.compile(r'(?:secret|token|authori[sz]ation|cookie|credentials?)": "', re.I)
+WITHDRAWN = "the conversation withdrew it"
 _CHANGED = "the conversation changed it"
 _ATTEMPTS = 5
 _MOST_PERIODS = 3  # how often one fact may begin anew within one batch
@@ -177,12 +178,16 @@ class Batch:
 
     def superseded_by(self, memory: Memory) -> list[Archived]:
         """Return the archive's entries of the memories that this one put an end to."""
-        return [
+        ending = Ending.UPDATED if memory.profile_field else Ending.SUPERSEDED
+        ended = [
             entry
             for entry in self.seen.archive
-            if entry.ending is Ending.SUPERSEDED and entry.successor == memory.id
+            if entry.ending is ending and entry.successor == memory.id
             if not entry.restored_by and entry.memory.id not in self.memories
         ]
+        if memory.profile_field:  # A field ends only the value before it.
+            return [entry for entry in ended if entry.memory.version == memory.version - 1][-1:]
+        return ended
 
     def restore(self, entry: Archived) -> None:
         """Stage the return of a superseded memory."""

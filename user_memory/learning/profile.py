@@ -2,16 +2,25 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from user_memory.core.errors import InvalidInputError
+from user_memory.core.errors import InvalidInputError, LimitError
 from user_memory.core.records import Ending, Json, Message
+from user_memory.core.text import flatten, folded
 from user_memory.core.times import instant
+from user_memory.extraction.wishes import to_forget
 from user_memory.language.secrets import has_secret
-from user_memory.learning.batch import Batch
-from user_memory.learning.rereading import AlreadyStored
-from user_memory.profile import field_record, fields_of, held_values, required_schema
+from user_memory.learning.batch import WITHDRAWN, Batch
+from user_memory.profile import (
+    as_next_version,
+    differences,
+    field_record,
+    fields_of,
+    held_values,
+    required_schema,
+)
 
 PROFILE_INSTRUCTIONS = """
 
@@ -25,39 +34,68 @@ def shown_profile(batch: Batch) -> Json:
     return {name: value for name, value in values.items() if not _holds_secret(name, value)}
 
 
-def stage_field(
-    batch: Batch, name: str, value: Any, cited: Sequence[Message], stored: AlreadyStored | None
-) -> None:
-    """Stage the value that the cited messages give a field. None unsets it.
+def stage_fields(batch: Batch, fields: Json, cited: Sequence[Message], again: bool) -> Json:
+    """Stage the values that the cited messages give the fields. None unsets a field.
 
-    Raises:
-        InvalidInputError: The model may not set that field, or not to that value.
+    `again` says that the messages were read before. The result names each field that was refused,
+    with the reason.
     """
-    schema = required_schema(batch.engine)
-    if name not in schema.writable:
-        raise InvalidInputError(f"That field cannot be set. Use {', '.join(schema.writable)}.")
-    held = fields_of(batch.memories.values()).get(name)
+    objections = {
+        name: _objection(batch, name, value, cited, again) for name, value in fields.items()
+    }
+    refused = {name: objection for name, objection in objections.items() if objection}
+    allowed = {name: value for name, value in fields.items() if name not in refused}
+    # Some values are valid only together, so they are tried one by one only if that fails.
+    with suppress(InvalidInputError, LimitError):
+        _stage(batch, allowed, cited)
+        return refused
+    for name, value in allowed.items():
+        try:
+            _stage(batch, {name: value}, cited)
+        except (InvalidInputError, LimitError) as error:
+            refused[name] = str(error)
+    return refused
+
+
+def _objection(
+    batch: Batch, name: str, value: Any, cited: Sequence[Message], again: bool
+) -> str | None:
+    """Say why the model may not give the field this value, whatever its type, or return None."""
+    writable = required_schema(batch.engine).writable
+    if name not in writable:
+        return f"That field cannot be set. Use {', '.join(writable)}."
+    if _holds_secret(name, value):
+        return "Secrets such as keys and passwords are not stored."
+    taken_back = (fact for message in cited for fact in to_forget(message.content))
+    if value and any(folded(flatten(value)) in folded(fact) for fact in taken_back):
+        return "The user asked to forget that, so it is not stored."
+    changes = _times_of_changes(batch, name)
     said = max(instant(message.timestamp) for message in cited)
     is_undated = any("undated" in message.metadata for message in cited)
-    if held and (said < instant(held.said) or is_undated):
-        raise InvalidInputError("Its present value may be newer than these messages, so it stays.")
-    if value is None:
-        if held:
-            batch.retire(held, Ending.DELETED, "the conversation withdrew it")
-        return
+    if changes and (again or is_undated or said < max(changes)):
+        return "That field may have been changed since these messages, so it stays."
+    return None
 
-    values = held_values(batch.memories.values(), schema)
-    value = schema.checked({name: value}, values)[name]
-    if _holds_secret(name, value):
-        raise InvalidInputError("Secrets such as keys and passwords are not stored.")
-    record = field_record(batch.mode.layout, name, value)
-    if stored and stored.has(batch.mode.text(record), cited[-1]):
-        raise InvalidInputError("That is known already, or was withdrawn.")
-    if value != values.get(name):
-        record = batch.draft(None, cited, current=record)
-        created_at = held.created_at if held else record.said
-        version = held.version + 1 if held else 1
-        batch.write(held, replace(record, created_at=created_at, version=version))
+
+def _times_of_changes(batch: Batch, name: str) -> list[float]:
+    """Return when the field's values were said, and when a person or a program removed one."""
+    past = [entry for entry in batch.seen.archive if entry.memory.profile_field == name]
+    stamps = [entry.memory.said if entry.reason == WITHDRAWN else entry.ended_at for entry in past]
+    if held := fields_of(batch.memories.values()).get(name):
+        stamps.append(held.said)
+    return list(map(instant, stamps))
+
+
+def _stage(batch: Batch, fields: Json, cited: Sequence[Message]) -> None:
+    schema, held = required_schema(batch.engine), fields_of(batch.memories.values())
+    for name, value in differences(schema, held.values(), fields).items():
+        before = held.get(name)
+        if value is None:
+            batch.retire(held[name], Ending.DELETED, WITHDRAWN)
+            continue
+        record = batch.draft(None, cited, current=field_record(batch.mode.layout, name, value))
+        record = replace(record, created_at=record.said, version=1)
+        batch.write(before, as_next_version(record, before))
 
 
 def _holds_secret(name: str, value: Any) -> bool:

@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from user_memory.core.errors import InvalidInputError, LimitError, ProviderError
+from user_memory.core.errors import InvalidInputError, ProviderError
 from user_memory.core.filters import Filters
 from user_memory.core.limits import MAX_QUERY_CHARS
-from user_memory.core.records import KEPT_FOR, Ending, Json, Memory, Message, short_id
+from user_memory.core.records import KEPT_FOR, PROFILE, Ending, Json, Memory, Message, short_id
 from user_memory.core.scope import Scope, with_scoped_key
 from user_memory.core.text import count_tokens
 from user_memory.core.times import day
@@ -18,9 +18,9 @@ from user_memory.extraction.statements import speaks_of_self
 from user_memory.history import as_quoted
 from user_memory.language.secrets import has_secret, redacted
 from user_memory.language.words import cut, packed
-from user_memory.learning.batch import Batch, said_long_before
+from user_memory.learning.batch import WITHDRAWN, Batch, said_long_before
 from user_memory.learning.forgetting import asks_to_forget
-from user_memory.learning.profile import PROFILE_INSTRUCTIONS, shown_profile, stage_field
+from user_memory.learning.profile import PROFILE_INSTRUCTIONS, shown_profile, stage_fields
 from user_memory.learning.rereading import AlreadyStored
 from user_memory.memories import find, select
 from user_memory.models.chat_model import ChatModel, context_length, without_thinking
@@ -286,7 +286,8 @@ class Tools:
         A model often deletes a memory to make way for a new one. So if a write was refused, the
         deletions must not be applied either.
         """
-        deletes = any(each.action == "delete" for each in self._batch.tally.operations)
+        operations = self._batch.tally.operations
+        deletes = any(o.action == "delete" and not o.id.startswith(PROFILE) for o in operations)
         if self._uncorrected or (deletes and self._refused_writes):
             raise ProviderError(
                 "The model left an invalid tool call uncorrected, so nothing was applied. "
@@ -305,21 +306,19 @@ class Tools:
             if arguments.get(required) is None:
                 raise InvalidInputError(f"The argument {required!r} is required.")
         if name == "set_profile":
-            return self._stage_profile(arguments)
+            self._stage_profile(arguments)
+            return {"ok": True}
         return {"ok": True, "memory_id": self._stage_memory(name, arguments)}
 
-    def _stage_profile(self, arguments: Json) -> Json:
-        """Stage each field that may be set. A refused one does not hold up the rest of learning."""
-        fields, refused = arguments["fields"], {}
+    def _stage_profile(self, arguments: Json) -> None:
+        """Stage the fields that may be set, and then refuse the call if any may not."""
+        fields = arguments["fields"]
         if not isinstance(fields, dict):
             raise InvalidInputError("The argument 'fields' must be a JSON object.")
-        for name, value in fields.items():
-            cited = self._cited(arguments.get("message_ids"), json.dumps(value, ensure_ascii=False))
-            try:
-                stage_field(self._batch, name, value, cited, self._stored)
-            except (InvalidInputError, LimitError) as error:
-                refused[name] = str(error)
-        return {"ok": False, "refused": refused} if refused else {"ok": True}
+        values = json.dumps(list(fields.values()), ensure_ascii=False)
+        cited = self._cited(arguments.get("message_ids"), values)
+        if refused := stage_fields(self._batch, fields, cited, again=self._stored is not None):
+            raise _RefusedError(" ".join(f"{name}: {reason}" for name, reason in refused.items()))
 
     def _stage_memory(self, name: str, arguments: Json) -> str:
         batch = self._batch
@@ -330,7 +329,7 @@ class Tools:
                 raise _RefusedError("That memory is newer than these messages, so it stays.")
             if self._is_protected(current):
                 raise _RefusedError("That memory is pinned or may be newer, so it stays.")
-            batch.retire(current, Ending.DELETED, "the conversation withdrew it")
+            batch.retire(current, Ending.DELETED, WITHDRAWN)
             return current.id
         # Invented keys, such as another user's id, go no further than this.
         fields = {k: v for k, v in arguments.items() if k in self._schema["properties"]}
