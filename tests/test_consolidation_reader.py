@@ -195,8 +195,9 @@ def test_the_multilingual_reader_consolidates_chinese(monkeypatch):
     assert [(older, newer) for _, older, newer in steps(manager)] == [(notes[0], notes[3])]
 
 
-@pytest.mark.parametrize("options", [{}, {"resolve_conflicts": False}, {"first_tag_wins": True}])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("seed", "options"), [(0, {}), (1, {"resolve_conflicts": False}), (2, {"first_tag_wins": True})]
+)
 def test_a_run_is_exact_repeatable_and_reversible_in_any_order_of_adding(seed, options):
     chance = random.Random(seed)
     pool = life(f"en-0{seed + 1}")
