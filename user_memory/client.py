@@ -629,8 +629,8 @@ class UserMemory:
             content: What was said.
             role: "user", "assistant", "system" or "tool".
             session: The conversation that it belongs to.
-            id: Your own id for it. If this scope has that id already, or this very message was
-                erased, nothing is stored.
+            id: Your own id for it. If this scope has that id already, nothing is stored. Nor is a
+                message that was erased and comes again with its id and a `session`.
             name: The speaker, where a conversation has several.
             at: When it was said. By default that is now.
             metadata: A dict to filter on, which the memories learned from it inherit.

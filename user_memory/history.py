@@ -118,8 +118,8 @@ def append_once(engine: Engine, scope: Scope | None, messages: Sequence[Message]
     """Store those of the messages whose ids the scope does not have yet.
 
     For each message this returns the one that is stored under its id, so a caller can safely retry.
-    With no scope, only a message with the same id, session and text counts as stored. One that was
-    erased is not stored again, since programs send a conversation's earlier messages anew.
+    With no scope, only a message with the same id, session and text counts as stored. An erased
+    message of a named conversation is not stored again, since programs send earlier messages anew.
     """
     store, user_id = engine.store, engine.user_id
     with store.claim(user_id, RECORDING, wait=True):
@@ -134,7 +134,7 @@ def append_once(engine: Engine, scope: Scope | None, messages: Sequence[Message]
             own = [each for each in same if each.archived_at != TAKEN_BACK]
             if own:
                 stored[message.id] = own[0]
-            elif was_erased(message):
+            elif message.session_id != DEFAULT_SESSION and was_erased(message):
                 stored[message.id] = replace(message, content=STRUCK, metadata={})
             elif not identical:
                 new.setdefault(message.id, message)
