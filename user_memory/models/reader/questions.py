@@ -28,9 +28,9 @@ ENDS, SAME, BOTH, PARTLY = range(4)  # the columns of `compare`
 PERSON, PROJECT, NEITHER = range(3)  # the columns of `classify`
 ANSWERS = {"pairs": 4, "messages": 3, "entailment": 3}
 EARLY_LAYERS = 3  # after these, a small head of its own gives a first answer about a passage
-_PLAINLY_NEITHER = 0.95  # the first answer stands if every part is NEITHER with this probability
+_PLAINLY_NEITHER = 0.93  # the first answer stands if every part is NEITHER with this probability
 _ENTAILMENT = 1  # between contradiction and neutral
-_VERSION = 1  # raise it when a change to this package alters answers
+_VERSION = 2  # raise it when a change to this package alters answers
 
 TextPair = tuple[str, str]
 
