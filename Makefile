@@ -34,6 +34,7 @@ TRAIN = $(BIN)/python -m training.train $(WITH_DATA)
 train-english:
 	$(TRAIN) --base english --task pairs
 	$(TRAIN) --base english --task pairs --refine --epochs 1 --rate 6e-4
+	$(TRAIN) --base english --task pairs --refine --epochs 1 --steps 300 --rate 4e-4 --seed 1
 	$(TRAIN) --base english --task messages --steps 876
 	$(TRAIN) --base english --task messages --refine --epochs 2 --rate 8e-4 --seed 1
 

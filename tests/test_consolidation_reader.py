@@ -45,7 +45,7 @@ def pairs_read(monkeypatch):
             "I've just started at Kestrel Labs",
             {"superseded", "review"},
         ),
-        ("I work at Norrland Freight", "I started at a gym last week", {"left"}),
+        ("I work at Norrland Freight", "I started at a gym last week", {"left", "review"}),
         ("I live in Ghent", "I moved to Revolut", {"left", "review"}),
         ("Bay 4 holds 30 pallets", "Bay 5 holds 50 pallets", {"left"}),
         ("Project follows DRY", "Project follows YAGNI", {"left"}),
@@ -92,6 +92,7 @@ def test_an_update_finds_its_fact_although_other_notes_are_nearer_in_meaning():
     [
         ("I work at Kestrel Labs", "I work at"),
         ("Now I'm a bus driver.", "Now I'm."),
+        ("I'm a bus driver these days", "I'm these days"),
         ("Drives a Polestar 2", "Drives"),
         ("Likes green tea", ""),
         ("用户把旧电脑卖了，换成MacBook Air。", ""),

@@ -1,7 +1,7 @@
 """Examples for the question: does the newer note end the older, restate it, or do both hold?
 
-An adapter is trained in two stages. The first teaches the question on notes that were written for
-this project. The second adds plain updates with many names, and statements that look alike but hold
+An adapter is trained in stages. The first teaches the question on notes that were written for
+this project. Later ones add plain updates with many names, and statements that look alike but hold
 together, among them real ones. Each epoch draws afresh from the larger kinds, so that no kind
 outweighs the others.
 """
@@ -224,6 +224,7 @@ def from_attributes(path: Path, chance: random.Random) -> Iterator[Example]:
     became: wordings that report a change.
     beside: wordings that look alike and leave the value true.
     many: in place of the last four, wordings that hold of many values at once.
+    alongside: what else a person may be, which holds beside the value: a nurse and a vegan.
 
     In a wording `{}` is the value, and `worded` explains the square brackets.
     """
@@ -272,6 +273,10 @@ def about_one_value(
         stranger = chance.choice([who for who in NAMES + RELATIVES if who != subject])
         one, other = chance.sample([subject, stranger], 2)
         yield pair(worded(state, one, old), worded(update, other, new), BOTH)
+    if "alongside" in attribute and chance.random() < 0.7:
+        other_kind = chance.choice(attribute["alongside"][0].split(", "))
+        notes = [older, worded("[I] [am/is] {}", again, other_kind)]
+        yield pair(*chance.sample(notes, 2), BOTH)
     if chance.random() < 0.2:  # The same value again ends nothing.
         plain = (worded(chance.choice(attribute["is"][:6]), who, old) for who in (subject, again))
         yield pair(*plain, SAME)

@@ -21,7 +21,7 @@ from user_memory.reports import ConsolidationReport, ResolvedConflict, Retiremen
 ACCEPTED_IN_REVIEW = "accepted in review"
 _SETTLED = "consolidated"  # a key of `Ledger.progress`: a digest of what the last full run saw
 # Raise this when new rules or adapters can find more in notes that were already consolidated.
-_EDITION = 3
+_EDITION = 4
 _MOST_CITATIONS = 10
 
 

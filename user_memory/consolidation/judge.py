@@ -39,13 +39,14 @@ _RELATIVE_DAY = re.compile(r"(?i)\b(today|yesterday|tonight|tomorrow|last night)
 
 # The probabilities at which a pair is applied or reviewed. They were chosen with
 # benchmarks/consolidation_quality.py, above all so that few true facts are retired.
-APPLY_CHANGE = 0.97
+APPLY_CHANGE = 0.975
 APPLY_NEW_VALUE = 0.92  # This is enough where two short notes differ only in their value.
 APPLY_LONG = 0.985  # A longer note says several things, so more is lost if it is wrongly retired.
 REVIEW_CHANGE = 0.5
 REVIEW_SENTENCE = 0.85  # Long notes make many pairs, of which some look changed by chance.
 APPLY_SAME = 0.98
-REVIEW_SAME = 0.97
+APPLY_SAME_LONG = 0.992  # Longer notes on one subject often sound alike without being one fact.
+REVIEW_SAME = 0.98
 # The probabilities at which one text is taken to imply the other.
 SAYS_MUCH, SAYS_ALL, SAYS_EXACTLY = 0.3, 0.9, 0.97
 _FEW_WORDS, _MANY_WORDS = 3, 7  # These count content words only.
@@ -284,7 +285,7 @@ def _as_same(scores: Scores, old: str, new: str) -> Verdict | None:
         in_newer &= old_numbers <= new_numbers
         in_older &= new_numbers <= old_numbers
     fuller = in_newer - in_older
-    needed = APPLY_LONG if min(map(_content_words, (old, new))) > _FEW_WORDS else APPLY_SAME
+    needed = APPLY_SAME_LONG if min(map(_content_words, (old, new))) > _FEW_WORDS else APPLY_SAME
     if scores.same >= needed and (in_newer or in_older) and _loses_nothing(scores, old, new):
         reason = Reason.CONTAINED if fuller else Reason.REWORDED
         return Verdict(True, Certainty.SURE, reason, fuller=fuller)

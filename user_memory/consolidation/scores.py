@@ -31,9 +31,12 @@ _LONGEST_PASSAGE = 240
 MOST_PASSAGES = 24
 _BLOCK = 128  # This many passages are compared with all the others in one matrix product.
 _WORD_DIMENSIONS = 384
-# The value in a note is a name, or a closing phrase such as "a bus driver".
-_VALUE = re.compile(r" (?:an?(?: [\w-]+){1,3}(?=[.!]?$)|(?!I\b)[A-ZÀ-Þ][\w&'’-]*(?: \d[\w-]*)?)")
-_LONGEST_FRAME = 7  # This counts words, which cannot be done in a script without spaces.
+# The value in a note is a name, or a phrase such as "a bus driver" that only a time may follow.
+_VALUE = re.compile(
+    r" (?:an?(?: [\w-]+){1,3}?(?=[.!]?$| (?:now|nowadays|these days|as of|since|instead)\b)"
+    r"|(?!I\b)[A-ZÀ-Þ][\w&'’-]*(?: \d[\w-]*)?)"
+)
+_LONGEST_FRAME = 10  # This counts words, which cannot be done in a script without spaces.
 _UNSPACED = re.compile(r"[\u2e80-\ud7ff]")
 _BATCH = 96  # This many pairs are given to the reader at once.
 _SAVE_SECONDS = 3
