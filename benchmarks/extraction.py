@@ -104,7 +104,8 @@ def score_real(rows: list[Labelled], found: list[list[Statement]], *, suggested:
     weight_of_others = with_fact * (1 - real_share) / real_share / (len(rows) - with_fact)
     count: Counter[str] = Counter()
     for row, quotes, statements in zip(rows, facts, found, strict=True):
-        texts = [each.text for each in statements if each.sure or suggested]
+        # "I am" may stand where the message has "As", and would then not be found in it.
+        texts = [each.text.removeprefix("I am ") for each in statements if each.sure or suggested]
         count["kept"] += sum(any(overlaps(row.text, t, quote) for t in texts) for quote in quotes)
         for text in texts:
             if any(overlaps(row.text, text, quote) for quote in quotes):

@@ -52,6 +52,7 @@ _MENTION = re.compile(
     r"\b(?:(?P<thing>my|our)|(?<!can )(?<!do )(?<!ould )i have|i am|i['’]?m|i['’]ve)\b",
     re.IGNORECASE,
 )
+_ROLE = re.compile(r"(?:as|being) ((?:an?|someone|somebody) [^,;:]+)", re.IGNORECASE)
 # A pronoun so early in a statement stands for something that was said before it.
 _REFERS_BACK = re.compile(
     r"(?:(?!(?:my|our|and)\b)\w+ ){0,4}?(?<!find )(?<!make )(?:it|them|he|she|they|mine)\b"
@@ -229,6 +230,8 @@ def _statements(message: CutMessage, verdicts: list[_Verdict]) -> Iterator[State
         elif first == 0 and message.question and _needs_question(text):
             # What a coding agent asks is nearly always about the task in hand.
             text, is_whole = f'{typed} (in answer to "{message.question}")', not message.in_project
+        elif role := _role_of_asker(message, run[-1], text):
+            text, is_whole = f"I am {role}", True
         else:
             text, is_whole = _without_request(text)
             is_whole = is_whole and not _REFERS_BACK.match(gist(message.words(first)))
@@ -289,6 +292,15 @@ def _needs_question(answer: str) -> bool:
     if _IS_RULE.search(words):
         return False
     return not FIRST_PERSON.search(words) or bool(_ELLIPTICAL.fullmatch(words))
+
+
+def _role_of_asker(message: CutMessage, index: int, text: str) -> str | None:
+    """Return "a nurse" for the first part of "As a nurse, what shoes should I wear?", or None."""
+    role, following = _ROLE.fullmatch(text), index + 1
+    if not role or FIRST_PERSON.search(text) or not message.words(index).endswith(","):
+        return None
+    question = message.words(following) if following < len(message.parts) else ""
+    return role[1] if asks(question) and FIRST_PERSON.search(question) else None
 
 
 def _without_request(text: str) -> tuple[str, bool]:
