@@ -62,7 +62,6 @@ from .learning.backlog import MemoryProcessorConfig as MemoryProcessorConfig
 from .models.chat_model import ChatModel as ChatModel
 from .reports import About as About
 from .reports import ConsolidationReport as ConsolidationReport
-from .reports import ContextReport as ContextReport
 from .reports import Effect as Effect
 from .reports import EraseReport as EraseReport
 from .reports import Explanation as Explanation
@@ -72,7 +71,6 @@ from .reports import LogEntry as LogEntry
 from .reports import MergeReport as MergeReport
 from .reports import Operation as Operation
 from .reports import Person as Person
-from .reports import Recap as Recap
 from .reports import Relation as Relation
 from .reports import RepairReport as RepairReport
 from .reports import ResolvedConflict as ResolvedConflict
@@ -82,10 +80,12 @@ from .reports import SavedState as SavedState
 from .reports import SessionInfo as SessionInfo
 from .reports import ShareReport as ShareReport
 from .reports import Suggestion as Suggestion
+from .results import ContextReport as ContextReport
 from .results import Hit as Hit
 from .results import MemoryHit as MemoryHit
 from .results import MemoryVersion as MemoryVersion
 from .results import MessageHit as MessageHit
+from .results import Recap as Recap
 from .results import Result as Result
 from .results import StoredMemory as StoredMemory
 from .results import StoredMessage as StoredMessage

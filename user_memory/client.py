@@ -36,10 +36,12 @@ from user_memory.engine import Engine, is_erased
 from user_memory.memories import Tags
 from user_memory.modes import Details
 from user_memory.results import (
+    ContextReport,
     Hit,
     MemoryHit,
     MemoryVersion,
     MessageHit,
+    Recap,
     StoredMemory,
     StoredMessage,
     stored_message,
@@ -566,7 +568,7 @@ class UserMemory:
         as_of: When | None = None,
         where: Json | None = None,
         tags: Tags = None,
-    ) -> reports.ContextReport:
+    ) -> ContextReport:
         """Do as `context`, and also tell which memories are in it and how many did not fit."""
         from user_memory.recall.context import build_context
 
@@ -683,7 +685,7 @@ class UserMemory:
 
     def recaps(
         self, query: str | None = None, *, limit: int | None = 5, branch: str | None = None
-    ) -> builtins.list[reports.Recap]:
+    ) -> builtins.list[Recap]:
         """Return what was asked, done and left open in the latest conversations, latest first.
 
         Args:

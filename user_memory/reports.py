@@ -7,15 +7,6 @@ from user_memory.core.records import Json
 from user_memory.results import MemoryVersion, Result, StoredMemory, StoredMessage, optional
 
 
-class ContextReport(Result):
-    """A context, its size, the ids of the memories in it, and the number that did not fit."""
-
-    context: str
-    tokens: int
-    ids: list[str]
-    dropped: int
-
-
 class SessionInfo(Result):
     """A conversation's span of time, and its numbers of messages and current memories."""
 
@@ -24,33 +15,6 @@ class SessionInfo(Result):
     last: str
     messages: int
     memories: int
-
-
-class Recap(Result):
-    """What was asked, done and left open in one conversation.
-
-    Attributes:
-        asked: The first request and the latest few, each cut short.
-        files: The files that a coding agent changed.
-        commits: The subjects of the commits that it made.
-        summary: What the model of PROVIDER=claude-code or codex wrote, if one was set.
-        last_reply: The start of the last reply that says something.
-        still_open: What the closing replies ask or put off.
-    """
-
-    session_id: str
-    project: str | None
-    agent: str | None
-    branch: str | None
-    started_at: str
-    ended_at: str
-    asked: list[str]
-    files: list[str]
-    commits: list[str]
-    pull_requests: list[str]
-    summary: str | None
-    last_reply: str
-    still_open: list[str]
 
 
 class ShareReport(Result):

@@ -1,7 +1,7 @@
-"""The records that the client returns: memories, messages and search hits.
+"""The records that the client returns: memories, messages, search hits, contexts and recaps.
 
 Each is declared once, here. The output of `--json` and the schemas of the HTTP API are made from
-these classes. What longer jobs report is in `reports.py`, which a plain `add` need not load.
+these classes. What longer jobs report is in `reports.py`, which `add` and hooks need not load.
 """
 
 import copy
@@ -145,6 +145,42 @@ class MessageHit(StoredMessage):
 
 
 Hit: TypeAlias = MemoryHit | MessageHit
+
+
+class ContextReport(Result):
+    """A context, its size, the ids of the memories in it, and the number that did not fit."""
+
+    context: str
+    tokens: int
+    ids: list[str]
+    dropped: int
+
+
+class Recap(Result):
+    """What was asked, done and left open in one conversation.
+
+    Attributes:
+        asked: The first request and the latest few, each cut short.
+        files: The files that a coding agent changed.
+        commits: The subjects of the commits that it made.
+        summary: What the model of PROVIDER=claude-code or codex wrote, if one was set.
+        last_reply: The start of the last reply that says something.
+        still_open: What the closing replies ask or put off.
+    """
+
+    session_id: str
+    project: str | None
+    agent: str | None
+    branch: str | None
+    started_at: str
+    ended_at: str
+    asked: list[str]
+    files: list[str]
+    commits: list[str]
+    pull_requests: list[str]
+    summary: str | None
+    last_reply: str
+    still_open: list[str]
 
 
 def stored_message(message: Message) -> StoredMessage:

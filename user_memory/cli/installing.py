@@ -26,7 +26,7 @@ from user_memory.core.records import Json
 from user_memory.core.scope import current_branch, in_repository, project_root
 from user_memory.core.settings import HOST_PROVIDERS, preset_named
 from user_memory.core.times import day
-from user_memory.reports import Recap
+from user_memory.results import Recap
 from user_memory.storage.files import disk_errors
 
 logger = logging.getLogger(__name__)

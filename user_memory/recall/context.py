@@ -20,7 +20,7 @@ from user_memory.core.text import (
 from user_memory.core.times import instant
 from user_memory.engine import Engine
 from user_memory.modes import Mode
-from user_memory.reports import ContextReport
+from user_memory.results import ContextReport
 
 DOUBT = " [possibly outdated]"
 _FEWEST_TO_GROUP = 6  # Fewer lines than this need no headings.

@@ -24,7 +24,7 @@ from user_memory.recall.conversations import (
     terms_in,
     work_of,
 )
-from user_memory.reports import Recap
+from user_memory.results import Recap
 
 _REQUEST_CHARS, _REPLY_CHARS, _OPEN_CHARS = 200, 600, 200
 _MOST_REQUESTS, _MOST_OPEN = 5, 3

@@ -5,6 +5,7 @@ import stat
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from user_memory.core.errors import InvalidInputError
 from user_memory.core.ledger import doubtful_updates
@@ -14,8 +15,10 @@ from user_memory.core.text import one_line
 from user_memory.core.times import instant
 from user_memory.engine import Engine
 from user_memory.modes import Mode
-from user_memory.reports import ShareReport
 from user_memory.storage.files import disk_errors, read_file, write_whole
+
+if TYPE_CHECKING:
+    from user_memory.reports import ShareReport
 
 DEFAULT_FILE = "AGENTS.md"
 _BEGIN, _END = b"<!-- user-memory:begin -->", b"<!-- user-memory:end -->"
@@ -51,8 +54,10 @@ def _facts(engine: Engine, scope: Scope) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys(lines)), held_back
 
 
-def share(engine: Engine, scope: Scope, path: Path | None, dry_run: bool) -> ShareReport:
+def share(engine: Engine, scope: Scope, path: Path | None, dry_run: bool) -> "ShareReport":
     """Put the project's facts into the file's block. Without a file, only report them."""
+    from user_memory.reports import ShareReport
+
     lines, held_back = _facts(engine, scope)
     text = "\n".join((_BEGIN.decode(), _NOTICE, _HEADING, "", *lines, _END.decode()))
     old = (read_file(path) if path else None) or b""

@@ -26,7 +26,16 @@ from user_memory.core.limits import unknown_id
 from user_memory.core.records import Json, Provenance
 from user_memory.core.scope import Scope, is_written_as_folder
 from user_memory.imports.withholding import projects_off
-from user_memory.results import Hit, MemoryVersion, Result, StoredMemory, StoredMessage, as_json
+from user_memory.results import (
+    ContextReport,
+    Hit,
+    MemoryVersion,
+    Recap,
+    Result,
+    StoredMemory,
+    StoredMessage,
+    as_json,
+)
 from user_memory.storage.codec import dumps
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -246,7 +255,7 @@ class Hits(Result):
     results: list[Hit]
 
 
-class TurnReport(reports.ContextReport):
+class TurnReport(ContextReport):
     """The context for a turn, and its messages as they were stored."""
 
     messages: list[StoredMessage]
@@ -433,13 +442,13 @@ async def search(request: Request, body: Search) -> Response:
     return _json(Hits(query=body.query, results=hits))
 
 
-@_route("POST", "/context", reports.ContextReport)
+@_route("POST", "/context", ContextReport)
 async def context(request: Request, body: ContextBody | None = None) -> Response:
     """Build the block of text for a prompt."""
     return _json(await _memory(request, body).context_report(**(body.given() if body else {})))
 
 
-@_route("GET", "/context", reports.ContextReport)
+@_route("GET", "/context", ContextReport)
 async def get_context(request: Request, options: Annotated[ContextQuery, Query()]) -> Response:
     """Build the block of text for a prompt."""
     return _json(await _memory(request).context_report(**_with_parsed_filter(options)))
@@ -491,7 +500,7 @@ async def sessions(request: Request, paging: Page) -> Response:
     return _page(await _memory(request).sessions(), paging)
 
 
-@_route("GET", "/recaps", list[reports.Recap])
+@_route("GET", "/recaps", list[Recap])
 async def recaps(request: Request, listing: Annotated[RecapListing, Query()]) -> Response:
     """Tell what was asked, done and left open in the latest conversations, latest first."""
     limit = listing.offset + listing.limit
