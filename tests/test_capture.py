@@ -9,6 +9,7 @@ from tests.hosts import Conversation, eventually, install, repository
 from tests.support import Cli, files_holding
 from user_memory import MemoryClient
 from user_memory.adapters.hooks import read_event
+from user_memory.config import user_config_file
 
 OWED = ("read_without_reader", "reread")  # marks of learning that is still to be done
 
@@ -149,6 +150,16 @@ def test_one_run_can_be_kept_out_and_then_resumed(memory, site):
     conversation.end()
     memory.import_file(conversation.transcript)
     assert said(memory) == ["Order tea"]
+
+
+def test_the_switch_also_counts_in_the_users_settings_file(memory, site):
+    user_config_file().write_text("MEMORY_CAPTURE=off\n")
+    conversation = Conversation(site)
+    conversation.start()
+    conversation.say("Order figs")
+    conversation.end()
+    memory.import_file(conversation.transcript)
+    assert said(memory) == []
 
 
 def test_installing_does_not_save_the_switch_for_one_run(own_home, words_only, monkeypatch):

@@ -133,7 +133,7 @@ def _handle(run: Invocation, folder: Path, default_name: str | None, installed: 
     if event.moment is None or is_borrowed:
         return False
 
-    captures = os.environ.get(_CAPTURE, "").strip().lower() not in ("off", "0", "false", "no")
+    captures = run.settings.memory_capture
     caller = hooks.Caller(
         run.client, run.user, run.mode, run.project, run.agent, folder, captures, host
     )

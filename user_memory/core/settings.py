@@ -243,6 +243,7 @@ class Settings:
     doubao_api_key: Setting[str | None] = _text(secret=True)
     openrouter_api_key: Setting[str | None] = _text(secret=True)
 
+    memory_capture: Setting[bool] = Setting(_switch, "on or off", True, needs_trust="never")
     enable_history_search: Setting[bool] = Setting(
         _switch, "true or false", False, harmless=[False]
     )
