@@ -26,6 +26,8 @@ def learned(message, reader="english"):
         ("Always write dates as DD/MM", "Always write dates as DD/MM"),
         ("cool, I work at a bakery", "I work at a bakery"),
         ("I'm 34", "I'm 34"),
+        ("As a retired dentist, where could I volunteer?", "I am a retired dentist"),
+        ("As a nurse, what shoes should I wear?", "I am a nurse"),
         ("你好，我叫王芳。", "我叫王芳。"),
         ("I'm a vet and my password is marmot-77x", "I'm a vet"),
         (

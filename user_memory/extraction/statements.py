@@ -296,10 +296,12 @@ def _needs_question(answer: str) -> bool:
 
 def _role_of_asker(message: CutMessage, index: int, text: str) -> str | None:
     """Return "a nurse" for the first part of "As a nurse, what shoes should I wear?", or None."""
-    role, following = _ROLE.fullmatch(text), index + 1
+    role = _ROLE.fullmatch(text)
     if not role or FIRST_PERSON.search(text) or not message.words(index).endswith(","):
         return None
-    question = message.words(following) if following < len(message.parts) else ""
+    own = message.parts[index]
+    sentence_end = max(part.end for part in message.parts if part.sentence == own.sentence)
+    question = message.text[own.end : sentence_end]
     return role[1] if asks(question) and FIRST_PERSON.search(question) else None
 
 
