@@ -87,6 +87,20 @@ def test_a_long_backlog_reports_progress_and_commits_in_parts(monkeypatch):
     assert list(dict.fromkeys(seen)) == [(50, 150), (100, 150), (150, 150)]
 
 
+def test_one_undo_takes_back_all_the_batches_of_a_run(monkeypatch):
+    monkeypatch.setattr("user_memory.learning.backlog._PLAIN_TURNS", 1)
+    ada = MemoryClient(InMemoryMemoryStore()).user("ada")
+    ada.record("I own a kayak")
+    ada.learn()
+    chatter = [f"What is {n} squared?" for n in range(20)]
+    for text in ("I live in Ely", *chatter, "I play the oboe", *chatter, "I live in Ely"):
+        ada.record(text)
+    ada.learn()
+    assert len(ada.list()) == 3
+    ada.undo()
+    assert [memory.content for memory in ada.list()] == ["I own a kayak"]
+
+
 @pytest.mark.parametrize("again", [True, False])
 def test_an_interrupted_second_reading_goes_on_where_it_was(server, again):
     ada = MemoryClient(InMemoryMemoryStore()).user("ada")

@@ -92,8 +92,7 @@ class Backlog:
         self._extractor = Extractor(engine, progress)
         self._tally = Tally()
         self._done = self._total = 0  # messages, for `progress`
-        self._is_one_step = False  # whether all batches are one step for `undo`
-        self._rereading_change: str | None = None  # the change that such batches extend
+        self._change: str | None = None  # Each batch extends it, so a run is one step for `undo`.
 
     def work_off(
         self, scope: Scope, *, again: bool, wait: bool, set_aside: bool, retry_set_aside: bool
@@ -147,7 +146,6 @@ class Backlog:
             with self._engine.edit(JOB, "") as edit:
                 edit.set_progress({**changed, _REREADING: rereading})
         self._total = max(until - done, 0) + last_seq - processed
-        self._is_one_step = again
 
     def _learn_all(self, learned: LearnedMessages, set_aside: bool) -> Ledger:
         """Learn batch after batch until none is left, and return the ledger as it is then."""
@@ -248,11 +246,8 @@ class Backlog:
         if advance.key != _REREADING:
             stage_experience(batch, window, earlier)
 
-        is_rereading = self._is_one_step or advance.key == _REREADING
-        reason = (
-            "read the history again" if is_rereading else f"drawn from messages {first} to {last}"
-        )
-        with self._engine.edit(JOB, reason, self._rereading_change) as edit:
+        reason = "read the history again" if advance.key == _REREADING else "drawn from the history"
+        with self._engine.edit(JOB, reason, self._change) as edit:
             if edit.ledger.progress.get(advance.key, 0) != advance.old:
                 return  # We lost our claim with a connection, and another worker did this batch.
             if not stretch or self._messages_between(first - _LOOK_BACK, last) != stretch:
@@ -261,7 +256,7 @@ class Backlog:
             self._note_missing_reader(edit, first, last)
             learned.note(edit, window)
             batch.apply(edit)
-        self._rereading_change = edit.change.id if is_rereading else None
+        self._change = edit.change.id
         self._tally.include(batch.tally)
 
     def _note_missing_reader(self, edit: Edit, first: int, last: int) -> None:
